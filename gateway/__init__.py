@@ -1,0 +1,1 @@
+"""Drover: Rancher's APIs in front of plain Kubernetes clusters."""

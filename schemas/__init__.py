@@ -1,0 +1,1 @@
+"""Data that ships with Drover: custom resource definitions and rules."""
