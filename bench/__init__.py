@@ -1,0 +1,1 @@
+"""Benchmarks, and the rig that they share with the tests."""
