@@ -1,0 +1,46 @@
+"""Everything that schemas/state.yaml says about one kind, compiled when the kind is first met."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from gateway import data
+from gateway.state.conditions import ConditionTable
+from gateway.state.rules import Rules
+from gateway.state.shapes import Object, type_id
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    states: Rules | None
+    """A kind's own rules, which replace every other step when one fits."""
+    conditions: ConditionTable
+    settled_phases: frozenset[str]
+    failed_phases: frozenset[str]
+    fallback: Rules
+    container_faults: frozenset[str]
+    """Empty for all but pods."""
+    explained_unready_is_error: bool
+    """A Ready False entry that has a message is marked as an error, though the object is not."""
+    has_update_time: bool
+    """Its conditions have a lastUpdateTime of their own."""
+
+
+@lru_cache(maxsize=1024)
+def profile_of(group: str, kind: str) -> Profile:
+    source = data.load("state")
+    settings: Object = dict(source["defaults"])
+    for suffix, overlay in source["groups"].items():
+        if f".{group}".endswith(f".{suffix}"):
+            settings |= overlay
+    settings |= source["kinds"].get(type_id(group, kind), {})
+    numbers = settings.get("numbers", {})
+    return Profile(
+        states=Rules(settings["states"], kind, numbers) if "states" in settings else None,
+        conditions=ConditionTable(settings),
+        settled_phases=frozenset(settings["settled_phases"]),
+        failed_phases=frozenset(settings["failed_phases"]),
+        fallback=Rules(source["common_fallback"] + settings["fallback"], kind, numbers),
+        container_faults=frozenset(settings.get("container_faults", ())),
+        explained_unready_is_error=settings.get("explained_unready_is_error", False),
+        has_update_time=settings.get("has_update_time", False),
+    )
