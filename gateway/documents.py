@@ -72,7 +72,7 @@ def load_yaml(data: bytes | str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         # libyaml words its problems with fixed strings.
         cause = " ".join(filter(None, [error.problem, error.context]))
-        raise _marked(cause, error.problem_mark) from None
+        raise _marked(cause + _invisible_cause(data, error.problem_mark), error.problem_mark) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         column = error.position - data.rfind(b"\n", 0, error.position)
@@ -98,6 +98,16 @@ def _located(language: str, cause: str, line: int, column: int) -> DocumentError
 
 def _marked(cause: str, mark: Any) -> DocumentError:
     return _located("YAML", cause, mark.line + 1, mark.column + 1)
+
+
+def _invisible_cause(data: bytes, mark: Any) -> str:
+    """The mistakes that nobody finds by looking at the line."""
+    nearby = data.split(b"\n", mark.line + 1)[max(mark.line - 1, 0) : mark.line + 1]
+    if any(line.lstrip(b" ").startswith(b"\t") for line in nearby):
+        return " (indent with spaces, not tabs)"
+    if any("\N{NO-BREAK SPACE}".encode() in line for line in nearby):
+        return " (this line or the one above holds a no-break space)"
+    return ""
 
 
 def _finite(text: str) -> float:

@@ -232,7 +232,7 @@ def _select(config: _Config, name: str | None) -> tuple[str, _Cluster, _User]:
 def _find(entries: Sequence[_Entry], name: str, kind: str) -> _Entry:
     found = [entry for entry in entries if entry.name == name]
     if not found:
-        names = ", ".join(entry.name for entry in entries) or "none"
+        names = ", ".join(repr(entry.name) for entry in entries) or "none"
         raise KubeconfigError(f"it has no {kind} named {name!r}; its {kind}s: {names}")
     if len(found) > 1:
         raise KubeconfigError(f"it has {len(found)} {kind}s named {name!r}")
