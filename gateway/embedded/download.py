@@ -4,6 +4,7 @@ Arguments: a scratch directory, the directory to make, then conda package specs.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -29,10 +30,15 @@ async def download(scratch: Path, prefix: Path, specs: list[str]) -> None:
     staged.rename(prefix)
 
 
-if __name__ == "__main__":
+def main() -> int:
     try:
         asyncio.run(download(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
-    except Exception as error:  # rattler's exceptions share no narrower base
-        sys.exit(f"{type(error).__name__}: {error}")
+    except (Exception, KeyboardInterrupt) as error:  # rattler's exceptions share no narrower base
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # rattler's threads can abort the interpreter while it finalizes.
+    os._exit(main())
