@@ -49,7 +49,6 @@ defaults:
     Upgraded: upgrading
     Waiting: waiting
     etcd: provisioning
-  healthy_when_false: [Drained, Inactive, Pending, Removed, Updating, Waiting]
 
   # True is transitioning.
   activities:
@@ -67,6 +66,10 @@ defaults:
     InfrastructureReady: null
     MachinesReady: updating
     Ready: unavailable
+
+  # Exceptions to the tables above: False says nothing, always or on an object that is Ready.
+  healthy_when_false: [Drained, Inactive, Pending, Removed, Updating, Waiting]
+  healthy_when_false_if_ready: [Active, Completed, Upgraded]
 
   # These name the state whatever the conditions say, and end a transition.
   settled_phases: [Succeeded, Bound]
@@ -95,13 +98,13 @@ groups:
   # Rancher's controllers set any milestone False to report that its step failed.
   cattle.io:
     healthy_when_false: []
+    healthy_when_false_if_ready: []
     explained_unready_is_error: true
     has_update_time: true
   # Knative keeps False for failure, and says Unknown while it works.
   knative.dev:
     flags:
       - {type: Ready, status: Unknown, flag: transitioning}
-      - {type: Active, status: "False", reason: NoTraffic, flag: null}
 
 # By /v1 type id.
 kinds:

@@ -7,7 +7,7 @@ import re
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from gateway.state.shapes import Object, text
+from gateway.state.shapes import Object, entries, text
 from gateway.state.verdict import Flag, Verdict
 
 _STEP_COUNT = re.compile(r"\d+ of \d+ completed")
@@ -30,6 +30,7 @@ class Effect(NamedTuple):
     flag: Flag | None
     insists: bool = False
     """Applies even when the state already has a name."""
+    excused_if_ready: bool = False
 
 
 _FAULT = Effect(Rank.FAULT, "error", Flag.ERROR, insists=True)
@@ -41,14 +42,17 @@ class ConditionTable:
         effects = dict.fromkeys(settings["faults"].items(), _FAULT)
         for type_, name in settings["milestones"].items():
             effects[type_, "Unknown"] = Effect(Rank.MILESTONE, name, Flag.TRANSITIONING)
-            if type_ not in settings["healthy_when_false"]:
-                effects[type_, "False"] = Effect(Rank.MILESTONE, name, Flag.ERROR, insists=True)
+            effects[type_, "False"] = Effect(Rank.MILESTONE, name, Flag.ERROR, insists=True)
         for type_, name in settings["activities"].items():
             effects[type_, "True"] = Effect(Rank.ACTIVITY, name, Flag.TRANSITIONING)
         for type_, name in settings["readiness"].items():
             rank = Rank.NOT_READY if type_ == "Ready" else Rank.READINESS
             effects[type_, "False"] = Effect(rank, name, Flag.TRANSITIONING)
             effects[type_, "Unknown"] = Effect(Rank.READINESS, name, Flag.ERROR)
+        for type_ in settings["healthy_when_false"]:
+            del effects[type_, "False"]
+        for type_ in settings["healthy_when_false_if_ready"]:
+            effects[type_, "False"] = effects[type_, "False"]._replace(excused_if_ready=True)
 
         # The innermost key is a reason, or None for any other.
         self._effects: dict[tuple[str, str], dict[str | None, Effect]] = {
@@ -60,7 +64,8 @@ class ConditionTable:
             self._effects.setdefault(key, {})[row.get("reason")] = effect
         self._fault_reason: str = settings["fault_reason"]
 
-    def judge(self, conditions: list[Any], verdict: Verdict) -> None:
+    def judge(self, conditions: list[Any], among: list[Any], verdict: Verdict) -> None:
+        """Hears `conditions`, which are some or all of `among`, the object's own."""
         heard: list[tuple[Effect, Object]] = []
         for condition in conditions:
             if type(condition) is not dict:
@@ -74,11 +79,17 @@ class ConditionTable:
                 continue
             if by_reason:
                 effect = by_reason.get(text(reason)) or by_reason.get(None)
-                if effect and effect.flag:
+                if effect and effect.flag and not (effect.excused_if_ready and _is_ready(among)):
                     heard.append((effect, condition))
         if heard:
             for effect, condition in sorted(heard, key=lambda pair: pair[0].rank):
                 _apply(effect, condition, verdict)
+
+
+def _is_ready(conditions: list[Any]) -> bool:
+    return any(
+        entry.get("type") == "Ready" and entry.get("status") == "True" for entry in entries(conditions)
+    )
 
 
 def _apply(effect: Effect, condition: Object, verdict: Verdict) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.state.shapes import Object, dig, gather, text
+from gateway.state.shapes import Object, dig, entries, gather, text
 from gateway.state.verdict import Flag, Verdict
 
 _PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
@@ -91,15 +91,10 @@ def _mistyped(key: str, _: Numbers) -> Test:
         conditions = status.get("conditions")
         if type(conditions) is not list:
             return conditions is not None
-        return not all(map(_is_condition, conditions))
+        fields = (condition.get(field) for condition in entries(conditions) for field in _CONDITION_TEXTS)
+        return not all(value is None or type(value) is str for value in fields)
 
     return test
-
-
-def _is_condition(value: Any) -> bool:
-    if type(value) is not dict:
-        return value is None
-    return all(isinstance(value.get(key), str | None) for key in _CONDITION_TEXTS)
 
 
 _TESTS: dict[str, Callable[[Any, Numbers], Test]] = {

@@ -51,7 +51,7 @@ def _judge(profile: Profile, obj: Object, verdict: Verdict) -> None:
     if "display" in status or "summary" in status:
         _copy_own_summary(mapping(status.get("display")) or mapping(status.get("summary")), verdict)
     if conditions := _conditions(metadata, status):
-        profile.conditions.judge(conditions, verdict)
+        profile.conditions.judge(conditions, conditions, verdict)
 
     if not verdict.name and (active := dig(obj, "spec", "active")) is not None:
         verdict.name = _ACTIVE_NAMES.get(_spelled(active), "")
@@ -110,9 +110,10 @@ def _renamed(state: State, cell: str) -> State:
 def annotate_conditions(group: str, kind: str, obj: Object) -> None:
     """Gives each of status.conditions the flags it would raise alone, and a lastUpdateTime."""
     profile = profile_of(group, kind)
-    for condition in entries(dig(obj, "status", "conditions")):
+    conditions = entries(dig(obj, "status", "conditions"))
+    for condition in conditions:
         verdict = Verdict()
-        profile.conditions.judge([condition], verdict)
+        profile.conditions.judge([condition], conditions, verdict)
         condition["error"] = verdict.error or (
             profile.explained_unready_is_error and _is_explained_unready(condition)
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.state.shapes import Object, mapping, text
+from gateway.state.shapes import Object, entries, mapping, text
 
 _REF_PREFIX = "#/definitions/"
 _STANDARD_FIELDS = ("apiVersion", "kind", "metadata")
@@ -28,14 +28,9 @@ class _Document(msgspec.Struct):
     definitions: dict[str, msgspec.Raw] = {}
 
 
-class _Served(msgspec.Struct, frozen=True):
-    group: str = ""
-    version: str = ""
-    kind: str = ""
-
-
 class _Header(msgspec.Struct):
-    served: list[_Served] = msgspec.field(default_factory=list, name="x-kubernetes-group-version-kind")
+    # Untyped, so that one aggregated API's mistake does not cost every other type its model.
+    served: object = msgspec.field(default=None, name="x-kubernetes-group-version-kind")
 
 
 class Models:
@@ -45,9 +40,9 @@ class Models:
         # A Raw is a view that would keep the whole document alive.
         self._models = {name: bytes(model) for name, model in definitions.items()}
         self._names = {
-            served: name
+            (text(served.get("group")), text(served.get("version")), text(served.get("kind"))): name
             for name, model in self._models.items()
-            for served in msgspec.json.decode(model, type=_Header).served
+            for served in entries(msgspec.json.decode(model, type=_Header).served)
         }
 
     def describe(self, group: str, version: str, kind: str, crd_schema: Object | None) -> Object | None:
@@ -55,7 +50,7 @@ class Models:
 
         `crd_schema` is the openAPIV3Schema of this version of the kind's CRD.
         """
-        name = self._names.get(_Served(group, version, kind))
+        name = self._names.get((group, version, kind))
         if name is None:
             return None
         model = self._model(name)
