@@ -4,7 +4,7 @@ A builder draws its details from a generator seeded by the object's name, so the
 the same object.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from random import Random
 from typing import Any, Literal
@@ -36,11 +36,12 @@ def pod(
     *,
     state: PodState = "Running",
     app: str = "billing",
+    config: str = "settings",
     node: str | None = None,
     labels: Mapping[str, str] | None = None,
     owner: Object | None = None,
 ) -> Object:
-    """A pod with its status: about 5 KB of JSON once stored. It uses the ConfigMap `<app>-config`.
+    """A pod with its status: about 5 KB of JSON once stored. It mounts the ConfigMap `config`.
 
     Running controllers delete a pod whose `node` or `owner` does not exist, and an owner that is a real
     ReplicaSet deletes the pods it has no use for.
@@ -50,8 +51,14 @@ def pod(
         "name": app,
         "image": _image(app),
         "ports": [{"name": "http", "containerPort": 8080}],
-        "env": [{"name": "SHARD", "value": str(rng.randrange(64))}],
-        "resources": {"requests": {"cpu": f"{rng.choice((50, 100, 250))}m", "memory": "128Mi"}},
+        "env": [
+            {"name": "SHARD", "value": str(rng.randrange(64))},
+            {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+        ],
+        "resources": {
+            "requests": {"cpu": f"{rng.choice((50, 100, 250))}m", "memory": "128Mi"},
+            "limits": {"memory": f"{rng.choice((256, 512))}Mi"},
+        },
         "volumeMounts": [{"name": "config", "mountPath": f"/etc/{app}"}],
         "readinessProbe": {"httpGet": {"path": "/ready", "port": "http"}},
     }
@@ -64,9 +71,14 @@ def pod(
         "nodeName": node,
         "automountServiceAccountToken": False,
         "containers": [container],
-        "volumes": [{"name": "config", "configMap": {"name": f"{app}-config"}}],
+        "volumes": [{"name": "config", "configMap": {"name": config}}],
     }
     return built | {"spec": spec, "status": pod_status(state, app, rng)}
+
+
+def pod_state(rng: Random, among: Sequence[PodState] = tuple(STATE_SHARES)) -> PodState:
+    """A state, drawn as often as a healthy cluster shows it."""
+    return rng.choices(among, [STATE_SHARES[state] for state in among])[0]
 
 
 def pod_status(state: PodState, app: str, rng: Random) -> Object:

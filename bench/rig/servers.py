@@ -141,7 +141,8 @@ class Server(ABC):
             "proxy": None,
             "max_size": None,
         }
-        return connect(self.url.replace("http", "ws", 1) + path, **defaults | options)
+        opened: ClientConnection = connect(self.url.replace("http", "ws", 1) + path, **defaults | options)
+        return opened
 
     def _probe_headers(self) -> Headers:
         return []
