@@ -1,0 +1,1 @@
+"""What the APIs share: requests, replies, formats and errors."""

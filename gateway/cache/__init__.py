@@ -1,0 +1,1 @@
+"""One shared watch per type: stored rows, event logs, counts and relationships."""

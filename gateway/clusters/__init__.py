@@ -1,0 +1,1 @@
+"""Each cluster's connection, cache and authority, and the registry of clusters."""

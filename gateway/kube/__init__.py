@@ -1,0 +1,1 @@
+"""One API server: credentials, requests, discovery, lists and watches."""

@@ -1,0 +1,1 @@
+"""Kubernetes' own API, relayed as the caller."""

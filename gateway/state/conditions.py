@@ -7,7 +7,7 @@ import re
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from gateway.state.shapes import Object, entries, text
+from gateway.shapes import Object, entries, text
 from gateway.state.verdict import Flag, Verdict
 
 _STEP_COUNT = re.compile(r"\d+ of \d+ completed")

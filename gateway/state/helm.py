@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.state.shapes import Object, dig
+from gateway.shapes import Object, dig
 
 # An object holds at most 1 MiB, and the largest charts, full of CRDs, compress about twentyfold.
 MAX_RELEASE_BYTES = 32 * 2**20

@@ -1,6 +1,6 @@
 """A pod's conditions read the same whether it is starting or crashing. Its containers tell which."""
 
-from gateway.state.shapes import Object, entries, mapping, text
+from gateway.shapes import Object, entries, mapping, text
 from gateway.state.verdict import Verdict
 
 

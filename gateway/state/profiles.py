@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from gateway import data
+from gateway.shapes import Object, type_id
 from gateway.state.conditions import ConditionTable
 from gateway.state.rules import Rules
-from gateway.state.shapes import Object, type_id
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ The cache adds the other half, by showing each named reference reversed on its t
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from gateway.state.shapes import Object, dig, entries, group_of, mapping, text, type_id
+from gateway.shapes import Object, dig, entries, group_of, mapping, text, type_id
 
 
 class Reference(NamedTuple):

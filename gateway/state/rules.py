@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.state.shapes import Object, dig, entries, gather, text
+from gateway.shapes import Object, dig, entries, gather, text
 from gateway.state.verdict import Flag, Verdict
 
 _PLACEHOLDER = re.compile(r"\{([\w.]+)\}")

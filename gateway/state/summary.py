@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from gateway.shapes import Object, dig, entries, group_of, mapping, text
 from gateway.state.pods import judge_pod
 from gateway.state.profiles import Profile, profile_of
-from gateway.state.shapes import Object, dig, entries, group_of, mapping, text
 from gateway.state.verdict import Verdict
 
 _STATUS_ANNOTATION = "cattle.io/status"

@@ -1,0 +1,1 @@
+"""/v1/subscribe: many watches on one resumable socket."""

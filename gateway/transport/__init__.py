@@ -1,0 +1,1 @@
+"""The listener: uvicorn, with the hooks that sockets and tunnels need."""

@@ -1,0 +1,1 @@
+"""/v1: every type of a cluster, with no opinion on any."""

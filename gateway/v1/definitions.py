@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.state.shapes import Object, entries, mapping, text
+from gateway.shapes import Object, entries, mapping, text
 
 _REF_PREFIX = "#/definitions/"
 _STANDARD_FIELDS = ("apiVersion", "kind", "metadata")
@@ -66,6 +66,9 @@ class Models:
                 published = definitions[path]["resourceFields"] if path in definitions else {}
                 definitions[path] = definition | {"resourceFields": published | definition["resourceFields"]}
         return {"definitionType": name, "definitions": definitions}
+
+    def description(self, group: str, version: str, kind: str) -> str:
+        return text(self._model(self._names.get((group, version, kind), "")).get("description"))
 
     def _model(self, name: str) -> Object:
         return mapping(msgspec.json.decode(self._models.get(name, b"{}")))

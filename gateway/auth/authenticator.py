@@ -1,0 +1,85 @@
+"""Decides who a credential belongs to in the cluster that a request addresses."""
+
+from dataclasses import dataclass
+
+from gateway.access.identity import Identity
+from gateway.auth.credential import Credential
+from gateway.auth.impersonation import impersonate
+from gateway.clusters.cluster import Cluster
+from gateway.errors import denied, not_found, unauthorized
+from gateway.management.service import Management
+from gateway.management.tokens import Token
+from gateway.management.users import User
+from gateway.signals import Answers
+
+# A review's answer is shared for this long. With the sweep of open streams that keeps within 2 s.
+REVIEW_SECONDS = 1.4
+
+_TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    identity: Identity
+    cluster: Cluster
+    credential: Credential
+    # Set when the credential is one of Drover's own, whoever it impersonates.
+    token: Token | None = None
+    user: User | None = None
+
+
+class Authenticator:
+    def __init__(self, management: Management) -> None:
+        self._management = management
+        self._reviews: Answers[Identity | None] = Answers(REVIEW_SECONDS)
+
+    async def authenticate(
+        self, credential: Credential | None, cluster_id: str, in_cluster: bool = True
+    ) -> Caller:
+        """`in_cluster` is false for a URL that is not a cluster's own, where a token limited to one is refused."""
+        if credential is None:
+            raise unauthorized()
+        management = self._management
+        cluster = management.registry.clusters.get(cluster_id)
+        token = user = None
+        if credential.ours:
+            # Users and tokens come from the local cluster's cache, which must be in contact like any other.
+            if refusal := management.local.authority.refusal(None):
+                raise refusal
+            verified = await management.tokens.verify(credential.token)
+            if verified is None:
+                raise unauthorized()
+            token, user = verified
+            if token.cluster_name and not (in_cluster and token.cluster_name == cluster_id):
+                raise unauthorized()
+            identity: Identity | None = management.users.identity(user)
+            assert identity
+            if cluster is None or not management.may_enter(identity, cluster):
+                raise (not_found if identity.admin else denied)(
+                    f"there is no cluster {cluster_id!r} that you may use"
+                )
+        elif cluster is None or cluster.connection.attached:
+            raise unauthorized()
+        else:
+            identity = await self._reviews.get(
+                (cluster, credential.token), lambda: _review(cluster, credential.token)
+            )
+        if identity and credential.impersonation:
+            caller, asked = identity, credential.impersonation
+            # An answer from before an RBAC change that this process has seen is not used again.
+            changes = cluster.live.authority.changed.count if cluster.live else 0
+            question = cluster, caller, asked, changes
+            identity = await self._reviews.get(question, lambda: impersonate(caller, cluster, asked))
+        if identity is None:
+            raise unauthorized()
+        return Caller(identity, cluster, credential, token, user)
+
+
+async def _review(cluster: Cluster, token: str) -> Identity | None:
+    if not (token.isascii() and token.isprintable()):
+        return None
+    reply = await cluster.connection.client.call("POST", _TOKEN_REVIEWS, {"spec": {"token": token}})
+    status = reply.get("status", {})
+    if not status.get("authenticated"):
+        return None
+    return Identity(status["user"]["username"], tuple(status["user"].get("groups", ())), cluster.id, token)

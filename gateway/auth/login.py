@@ -1,0 +1,121 @@
+"""The routes that open and close a session."""
+
+import msgspec
+from msgspec import Struct
+from msgspec.json import encode
+from starlette.responses import Response
+
+from gateway.apispec.call import Call
+from gateway.apispec.replies import Collection, batch_of, empty, reply
+from gateway.auth.authenticator import Caller
+from gateway.auth.browser import CSRF_COOKIE, offer_csrf_cookie, refuse_foreign_origin, set_cookie
+from gateway.auth.credential import SESSION_COOKIE
+from gateway.auth.throttle import Throttle
+from gateway.errors import ApiError, denied, invalid_body, not_found
+from gateway.management.service import Management
+from gateway.management.tokens import KUBECONFIG_SECONDS, SESSION_SECONDS
+
+MAX_LOGIN_BYTES = 16 << 10
+
+
+class _Attempt(Struct, rename="camel"):
+    username: str
+    password: str
+    type: str = "localProvider"
+    description: str | None = None
+    response_type: str | None = None
+
+
+class Logins:
+    def __init__(self, management: Management) -> None:
+        self._management = management
+        self._throttle = Throttle()
+
+    async def serve(self, call: Call, segments: list[str]) -> Response:
+        """Everything under /v1-public and /v3-public."""
+        root, *rest = [segment.lower() for segment in segments]
+        provider: dict[str, object] = {"id": "local", "type": "localProvider"}
+        if root == "v3-public":
+            url = f"{call.base}/v3-public/localProviders/local"
+            provider |= {
+                "baseType": "authProvider",
+                "links": {"self": url},
+                "actions": {"login": f"{url}?action=login"},
+            }
+        match call.method, root, rest:
+            case "GET", _, ["authproviders" | "localproviders"]:
+                envelope = {
+                    "type": "collection",
+                    "resourceType": "authProvider",
+                    "links": {"self": call.base + call.path},
+                }
+                return await reply(call, Collection(envelope, batch_of([encode(provider)])))
+            case "GET", _, ["authproviders" | "localproviders", "local"]:
+                return await reply(call, encode(provider))
+            case "POST", "v1-public", ["login"]:
+                return await self._login(call)
+            case "POST", "v3-public", ["localproviders" | "localprovider", "local"] if (
+                call.param("action") == "login"
+            ):
+                return await self._login(call)
+        raise not_found(f"there is no {call.method} here")
+
+    async def _login(self, call: Call) -> Response:
+        try:
+            attempt = msgspec.convert(await call.document(MAX_LOGIN_BYTES), _Attempt)
+        except msgspec.ValidationError as error:
+            raise invalid_body(f"cannot read the login: {error}") from error
+        if attempt.type != "localProvider":
+            raise invalid_body("the login's type must be localProvider", "type")
+        kind, _, cluster = (attempt.response_type or "").partition("_")
+        if kind == "cookie":
+            refuse_foreign_origin(call)
+
+        users, tokens = self._management.users, self._management.tokens
+        self._throttle.attempt(call.address, attempt.username)
+        user = users.named(attempt.username)
+        if not await users.passwords.check(user.name if user else None, attempt.password) or user is None:
+            raise ApiError(401, "Unauthorized", "authentication failed")
+        self._throttle.succeeded(call.address, attempt.username)
+        if not user.active:
+            raise denied("this user is disabled")
+
+        description = attempt.description or ""
+        if kind == "kubeconfig":
+            prefix = f"kubeconfig-{user.name}"
+            issuing = tokens.issue(
+                user,
+                KUBECONFIG_SECONDS,
+                prefix=prefix,
+                derived=True,
+                cluster=cluster,
+                description=description,
+            )
+        else:
+            issuing = tokens.issue(user, SESSION_SECONDS, description=description)
+        token, text = await issuing
+        if kind == "cookie":
+            set_cookie(call, SESSION_COOKIE, text)
+            if not call.from_browser:
+                offer_csrf_cookie(call)
+            return empty(call, 200)
+        fields = {
+            "id": token.name,
+            "type": "token",
+            "baseType": "token",
+            "token": text,
+            "expiresAt": token.expires_at,
+        }
+        return await reply(call, encode(fields), 201)
+
+    async def logout(self, call: Call, caller: Caller, everywhere: bool) -> Response:
+        if caller.token:
+            records, current = self._management.tokens.records, caller.token
+            sessions = (
+                t for t in records.by_id.values() if t.user_id == current.user_id and not t.is_derived
+            )
+            for name in {current.name, *(token.name for token in sessions if everywhere)}:
+                await records.delete(name)
+        set_cookie(call, SESSION_COOKIE, "")
+        set_cookie(call, CSRF_COOKIE, "", readable=True)
+        return empty(call, 200)

@@ -1,0 +1,92 @@
+"""The recent changes of one type, in order, for any number of readers to follow at their own pace."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+
+from msgspec import Struct
+
+from gateway.cache.row import Row
+
+LOG_BYTES = 4 << 20
+
+
+class Change(Struct, gc=False):
+    # The object before, or None if it is new.
+    old: Row | None
+    # The object after, or as it was last seen if it is gone.
+    row: Row
+    gone: bool = False
+
+
+class Entry(Struct, gc=False):
+    """One watch event, or the whole difference that a relist found."""
+
+    revision: int
+    changes: Sequence[Change]
+    # A relist's entry leads from this revision to its own. What happened in between is unknown.
+    since: int | None = None
+
+    @property
+    def size(self) -> int:
+        return 100 + sum(change.row.size for change in self.changes)
+
+
+_revision = attrgetter("revision")
+
+
+class Log:
+    """Holds every change after `floor`, up to `revision`. Readers keep only a revision, so a slow one costs
+    nothing: it finds later that the log no longer covers its place."""
+
+    def __init__(self, revision: int) -> None:
+        self.floor = revision
+        self.revision = revision
+        self.closed = False
+        # Called with each new entry, and with None when the revision moves without one or the log closes.
+        self.listeners: dict[Callable[[Entry | None], None], None] = {}
+        self._entries: list[Entry] = []
+        self._size = 0
+
+    def covers(self, revision: int) -> bool:
+        """Whether the entries after a revision are exactly what a reader at that revision is missing."""
+        if revision < self.floor:
+            return False
+        following = self.after(revision, 1)
+        return not following or following[0].since is None or revision <= following[0].since
+
+    def after(self, revision: int, limit: int) -> list[Entry]:
+        entries = self._entries
+        start = bisect_right(entries, revision, key=_revision)
+        return entries[start : start + limit]
+
+    def append(self, entry: Entry) -> None:
+        if self._size > LOG_BYTES:
+            self._trim()
+        self._entries.append(entry)
+        self._size += entry.size
+        self.revision = entry.revision
+        self._notify(entry)
+
+    def advance(self, revision: int) -> None:
+        """Note that nothing else happened up to a revision."""
+        if revision > self.revision:
+            self.revision = revision
+            self._notify(None)
+
+    def close(self) -> None:
+        self.closed = True
+        self._notify(None)
+
+    def _notify(self, entry: Entry | None) -> None:
+        for listener in tuple(self.listeners):
+            listener(entry)
+
+    def _trim(self) -> None:
+        dropped = 0
+        while self._size > LOG_BYTES * 0.9:
+            entry = self._entries[dropped]
+            self._size -= entry.size
+            self.floor = entry.revision
+            dropped += 1
+        del self._entries[:dropped]

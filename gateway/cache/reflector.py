@@ -1,0 +1,261 @@
+"""Keeps one store equal to the API server: list, then watch from the list's revision.
+
+A dropped watch resumes; an expired one relists. A kind that cannot be watched is polled while it is in use.
+Each type fails and recovers alone.
+"""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import replace
+
+from gateway.cache.log import Change
+from gateway.cache.row import Row
+from gateway.cache.shape import Shaper
+from gateway.cache.store import Store
+from gateway.cache.turns import Turns
+from gateway.errors import ApiError, unavailable
+from gateway.kube.resources import Resource, object_id
+from gateway.kube.tables import Columns, Item, Source, revision_of
+from gateway.signals import Pacer, Signal
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 5
+# A polled kind that nobody has asked for in this long is dropped.
+POLL_IDLE_SECONDS = 60
+MAX_BACKOFF_SECONDS = 4
+FORBIDDEN_BACKOFF_SECONDS = 30
+# A caller stops waiting for a load that has made no progress in this long.
+STALL_SECONDS = 8
+# A watch's refusal comes as its first event, so it counts as working only after a moment.
+_SETTLE_SECONDS = 0.25
+
+
+class Reflector:
+    def __init__(
+        self, source: Source, rank: int, turns: Turns, cluster_scoped: Callable[[str], bool]
+    ) -> None:
+        self.source = source
+        self.store = Store(Shaper(source.resource, [], cluster_scoped))
+        self.rank = rank, source.resource.id
+        # Someone waits for the next list.
+        self.wanted = False
+        # The latest Table columns. None until the API server has given them.
+        self.columns: Columns | None = None
+        self.described = Signal()
+        # When the list that the rows come from began, and when the page now under way was asked for.
+        self.listed_at = 0.0
+        self.asked_at: float | None = None
+        self._turns = turns
+        self._cluster_scoped = cluster_scoped
+        self._stored: Source | None = None
+        self._polled = "watch" not in source.resource.verbs
+        self._used_at = float("-inf")
+        self._nudged = Signal()
+        self._poll_due = False
+        self._task = asyncio.create_task(self._run())
+
+    @property
+    def resource(self) -> Resource:
+        return self.source.resource
+
+    @property
+    def polled(self) -> bool:
+        return self._polled
+
+    @property
+    def forbidden(self) -> bool:
+        """Drover's own credential may not list the kind."""
+        return not self.store.loaded and self.store.error is not None and self.store.error.status == 403
+
+    @property
+    def stall(self) -> str | None:
+        stalled = self.asked_at and time.monotonic() - self.asked_at > STALL_SECONDS
+        return "its API server does not answer" if stalled else None
+
+    def stop(self) -> asyncio.Task[None]:
+        self._task.cancel()
+        return self._task
+
+    def redefine(self, source: Source) -> None:
+        """Load again from another version or definition. The old rows stay until that is done."""
+        self.stop()
+        self.source, self.columns = source, None
+        self._polled = "watch" not in source.resource.verbs
+        self._task = asyncio.create_task(self._run())
+
+    def poll_now(self) -> None:
+        self._poll_due = True
+        self._nudged.fire()
+
+    async def ready(self) -> Store:
+        """The store, once it holds whole objects. Raises a 503 if it cannot."""
+        store = self.store
+        self._used_at = time.monotonic()
+        if self._stored is self.source and not self.source.metadata_only:
+            return store
+        if self.source.metadata_only:
+            self.redefine(replace(self.source, metadata_only=False))
+        self.wanted = True
+        self._nudged.fire()
+        self._turns.reconsider()
+        while self._stored is not self.source:
+            if cause := store.error.message if store.error else self.stall:
+                raise unavailable(f"{self.resource.id} cannot be loaded: {cause}")
+            await store.changed.until(lambda: self._stored is self.source or store.error, 1)
+        return store
+
+    async def describe(self) -> None:
+        """Learn the columns ahead of the type's turn to load."""
+        source = self.source
+        listing, _ = await replace(source, metadata_only=True).page(1)
+        if self.columns is None and source is self.source:
+            self._note(listing.column_definitions)
+
+    def _note(self, columns: Columns | None) -> Columns:
+        columns = columns or []
+        if columns != self.columns:
+            self.columns = columns
+            self.described.fire()
+        return columns
+
+    async def _run(self) -> None:
+        store, relist, backoff = self.store, True, 0.0
+        while True:
+            began = time.monotonic()
+            try:
+                if self._polled:
+                    await self._poll()
+                    continue
+                if relist:
+                    await self._list()
+                    relist = False
+                else:
+                    relist = await self._history_rewound() or await self._watch()
+                if relist or time.monotonic() - began > 1 or not store.lost_since:
+                    backoff = 0
+                    continue
+            except ApiError as error:
+                # Where the watch itself is refused, listing again at least keeps the rows recent.
+                relist = relist or error.status in (403, 405, 410, 504)
+                if error.status != 410 and store.error is None:
+                    logger.warning("Cannot follow %s: %s", self.resource.id, error.message)
+                was_forbidden, self.wanted = self.forbidden, False
+                store.lost(None if error.status == 410 else error)
+                if self.forbidden != was_forbidden:
+                    self.described.fire()
+            except Exception as error:
+                logger.exception("Cannot read what the API server sent for %s", self.resource.id)
+                relist = True
+                store.lost(unavailable(f"its API server sent something unreadable ({type(error).__name__})"))
+            backoff = (
+                0.2 if time.monotonic() - began > 10 else min(max(backoff * 2, 0.2), MAX_BACKOFF_SECONDS)
+            )
+            await asyncio.sleep(
+                FORBIDDEN_BACKOFF_SECONDS if self.forbidden else backoff * random.uniform(0.5, 1)
+            )
+
+    def _in_use(self) -> bool:
+        return time.monotonic() - self._used_at < POLL_IDLE_SECONDS
+
+    async def _poll(self) -> None:
+        if not self._in_use():
+            self._stored = None
+            self.store.clear()
+            self.store.recovered()
+            await self._nudged.until(self._in_use)
+        self._poll_due = False
+        await self._list()
+        await self._nudged.until(lambda: self._poll_due, POLL_SECONDS)
+
+    async def _history_rewound(self) -> bool:
+        """After a restore of etcd, a watch from a revision that no longer exists would stay silent."""
+        if not self.store.lost_since:
+            return False
+        listing, _ = await replace(self.source, metadata_only=True).page(1)
+        return revision_of(listing.metadata.resource_version) < self.store.revision
+
+    async def _watch(self) -> bool:
+        """Follow one watch to its end. True if the columns have changed, so that a list is due."""
+        store, pacer, began = self.store, Pacer(), time.monotonic()
+        timers = []
+
+        def connected() -> None:
+            if store.lost_since:
+                timers.append(asyncio.get_running_loop().call_later(_SETTLE_SECONDS, store.recovered))
+
+        try:
+            async with aclosing(self.source.watch(store.revision, connected=connected)) as events:
+                async for event in events:
+                    if event.columns and event.columns != store.shaper.columns:
+                        return True
+                    if event.item is None:
+                        store.advance(event.revision)
+                    else:
+                        store.apply(store.shaper.row(event.item), event.type == "DELETED", event.revision)
+                    if pacer.due():
+                        await pacer.rest()
+        finally:
+            for timer in timers:
+                timer.cancel()
+        if time.monotonic() - began < _SETTLE_SECONDS:
+            store.lost(None)
+        return False
+
+    async def _list(self) -> None:
+        store, source, pacer = self.store, self.source, Pacer()
+        shaper: Shaper | None = None
+        seen: set[str] = set()
+        changes: list[Change] = []
+        try:
+            await self._turns.take(self)
+            began = self.asked_at = time.monotonic()
+            async with aclosing(source.pages()) as pages:
+                async for page in pages:
+                    if shaper is None:
+                        columns = self._note(page.column_definitions)
+                        same = self._stored is source and columns == store.shaper.columns
+                        shaper = (
+                            store.shaper if same else Shaper(source.resource, columns, self._cluster_scoped)
+                        )
+                    for item in page.entries():
+                        row = self._compare(item, shaper, changes)
+                        seen.add(row.id)
+                        if pacer.due():
+                            await pacer.rest()
+                    if page.metadata.next:
+                        self.asked_at = None
+                        await self._turns.take(self)
+                        self.asked_at = time.monotonic()
+        finally:
+            self.asked_at = None
+            self._turns.leave(self)
+        assert shaper
+        changes += [Change(row, row, gone=True) for row in store.table.rows() if row.id not in seen]
+        revision = revision_of(page.metadata.resource_version)
+        self._polled = self._polled or not revision
+        self._stored, self.listed_at, self.wanted = source, began, False
+        store.relisted(changes, revision, shaper)
+
+    def _compare(self, item: Item, shaper: Shaper, changes: list[Change]) -> Row:
+        """The row for a listed object. Notes how it differs from what the store holds."""
+        store, metadata = self.store, item.object.get("metadata") or {}
+        if not store.loaded:
+            store.put(row := shaper.row(item))
+            return row
+        old = store.table.get(object_id(metadata.get("namespace", ""), metadata.get("name", "")))
+        if old and old.uid != metadata.get("uid", ""):
+            changes.append(Change(old, old, gone=True))
+            old = None
+        if (
+            old
+            and shaper is store.shaper
+            and 0 < old.revision == revision_of(metadata.get("resourceVersion"))
+        ):
+            return old
+        changes.append(Change(old, row := shaper.row(item)))
+        return row

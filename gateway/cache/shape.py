@@ -1,0 +1,122 @@
+"""Turns a Kubernetes object into a row. This is all the work that a change costs, and it is done once."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from msgspec.json import encode
+
+from gateway.cache.cells import Cells
+from gateway.cache.packing import Packer
+from gateway.cache.readers import reader
+from gateway.cache.row import NO_LABELS, Edge, Row, standing, url_path
+from gateway.kube.resources import Resource, object_id
+from gateway.kube.tables import Columns, Item, revision_of
+from gateway.query.columns import Reader
+from gateway.query.fields import Field
+from gateway.state import helm
+from gateway.state.references import Reference, references
+from gateway.state.summary import annotate_conditions, displayed, summarize
+
+# /v1 uses these top-level names itself. An object's own are sent with "_" in front.
+RESERVED = ("id", "type", "links", "actions")
+# What /v1 adds to metadata.
+COMPUTED = ("fields", "state", "relationships")
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Shaper:
+    def __init__(self, resource: Resource, columns: Columns, cluster_scoped: Callable[[str], bool]) -> None:
+        self.resource = resource
+        self.columns = columns
+        self._cells = Cells(resource, columns)
+        self._packer = Packer()
+        self._cluster_scoped = cluster_scoped
+        # The pods of one workload declare the same relationships, and share them.
+        self._edges = lru_cache(maxsize=512)(lambda declared: tuple(map(self._edge, declared)))
+
+    def reader(self, field: Field) -> Reader:
+        return reader(field, self._cells)
+
+    def row(self, item: Item, stored: bool = True) -> Row:
+        """Uses up `item`. A row that is not `stored` serves one reply, and is not compressed."""
+        resource, obj = self.resource, item.object
+        group, kind = resource.group, resource.kind
+        metadata = obj["metadata"] = obj.get("metadata") or {}
+        if obj.get("kind") == "PartialObjectMetadata":
+            # This annotation repeats the content that was left out on purpose.
+            metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
+        obj["apiVersion"], obj["kind"] = resource.api_version, kind
+        namespace, name = sys.intern(metadata.get("namespace", "")), metadata.get("name", "")
+        id = object_id(namespace, name)
+
+        state = summarize(group, kind, obj)
+        shown = standing(state, displayed(group, kind, state, item.cells).name if item.cells else state.name)
+        cells, moments = self._cells.store(obj, item.cells, dates=stored) if item.cells else (b"", ())
+        edges = self._edges(references(group, kind, obj))
+        annotate_conditions(group, kind, obj)
+        release = obj["data"].pop("release").encode() if _holds_release(group, kind, obj) else b""
+        managed_fields = metadata.pop("managedFields", None)
+        managed = b',"managedFields":' + encode(managed_fields) if managed_fields else b""
+
+        for key in RESERVED:
+            if key in obj:
+                obj[f"_{key}"] = obj.pop(key)
+        metadata["state"] = shown.shown
+        del obj["metadata"]
+        body = encode({"id": id, "type": resource.id, **obj, "metadata": metadata})[:-2]
+
+        unpack: Callable[[bytes], bytes] = bytes
+        if stored:
+            codec = self._packer.codec_for(managed, body)
+            body, managed, release, unpack = (
+                codec.pack(body),
+                codec.pack(managed),
+                codec.pack(release),
+                codec.unpack,
+            )
+        labels = metadata.get("labels")
+        return Row(
+            id=id,
+            namespace=namespace,
+            name=name,
+            path=url_path(namespace, name),
+            body=body,
+            unpack=unpack,
+            uid=metadata.get("uid", ""),
+            revision=revision_of(metadata.get("resourceVersion")),
+            labels=_shared_labels(tuple(labels.items())) if labels else NO_LABELS,
+            state=shown,
+            managed=managed,
+            cells=cells,
+            moments=moments,
+            edges=edges,
+            release=release,
+        )
+
+    def _edge(self, reference: Reference) -> Edge:
+        return _shared_edge(reference, self._cluster_scoped(reference.type))
+
+
+def _holds_release(group: str, kind: str, obj: dict[str, Any]) -> bool:
+    return helm.is_release(group, kind, obj) and "release" in (obj.get("data") or ())
+
+
+@lru_cache(maxsize=2048)
+def _shared_labels(items: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return {sys.intern(key): sys.intern(value) for key, value in items}
+
+
+@lru_cache(maxsize=4096)
+def _shared_edge(reference: Reference, cluster_scoped: bool) -> Edge:
+    rel, inbound, type_id, namespace, name, selector = reference
+    namespace = "" if cluster_scoped else namespace
+    id = object_id(namespace, name) if name else ""
+    side = "from" if inbound else "to"
+    fields = {f"{side}Id": id, f"{side}Type": type_id, "rel": rel}
+    if rel in ("creates", "selects"):
+        fields |= {"toNamespace": namespace, "selector": selector}
+    head = encode({key: value for key, value in fields.items() if value})[:-1]
+    return Edge(rel, inbound, type_id, namespace, name, id, selector, head)

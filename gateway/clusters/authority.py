@@ -1,0 +1,86 @@
+"""Keeps the RBAC evaluator fed from the cache, and says when it can no longer be trusted."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+from gateway.access.identity import Identity
+from gateway.access.policy import Binding, Policy, Role
+from gateway.access.rights import UNRESTRICTED, Rights
+from gateway.cache.cache import BINDINGS, ROLES, Cache, Feed
+from gateway.cache.row import Row
+from gateway.clusters.authorizers import OtherAuthorizers
+from gateway.clusters.connection import Connection
+from gateway.errors import ApiError, unavailable
+from gateway.signals import Signal
+from gateway.times import format_time
+
+# Cached reads are refused once RBAC has been out of contact for this long.
+MAX_STALE_SECONDS = 30
+
+
+class Authority:
+    """Made once its cache has started."""
+
+    def __init__(self, connection: Connection, cache: Cache) -> None:
+        # Fires when anyone's rights may have changed.
+        self.changed = Signal()
+        self._connection = connection
+        self._cache = cache
+        self._policy = Policy()
+        self._others = OtherAuthorizers(connection)
+        self._unrestricted = self._policy.share(UNRESTRICTED)
+        self._feeds: list[Feed] = []
+        for id in (*ROLES, *BINDINGS):
+            if feed := cache.feeds.get(id):
+                self._feeds.append(feed)
+                feed.store.observe(partial(self._observe, id in ROLES))
+
+    def _observe(self, is_role: bool, old: Row | None, new: Row | None) -> None:
+        row, before = new or old, self._policy.generation
+        assert row
+        if is_role:
+            self._policy.set_role((row.namespace, row.name), new.decode(Role) if new else None)
+        else:
+            self._policy.set_binding((row.namespace, row.name), new.decode(Binding) if new else None)
+        if self._policy.generation != before:
+            self.changed.fire()
+
+    def _is_credential(self, identity: Identity) -> bool:
+        """The cache holds only what the cluster's credential can read, so whoever acts as it may see it all."""
+        return identity.local and self._connection.attached
+
+    def rights(self, identity: Identity) -> Rights:
+        if self._is_credential(identity):
+            return self._unrestricted
+        rbac = self._policy.rights(identity.user, identity.groups)
+        found = self._others.found(identity, rbac)
+        return self._policy.share(rbac.grants.union(found)) if found else rbac
+
+    def refusal(self, identity: Identity | None) -> ApiError | None:
+        """Why the cache may not be read now, if it may not."""
+        if identity and self._is_credential(identity):
+            return None
+        lost_since = self._connection.lost_since
+        for feed in self._feeds:
+            store = feed.store
+            if not store.loaded:
+                cause = store.error.message if store.error else "it is still loading"
+                return unavailable(f"the cluster's RBAC cannot be read: {cause}")
+            if store.lost_since:
+                lost_since = min(lost_since or store.lost_since, store.lost_since)
+        if lost_since and time.time() - lost_since > MAX_STALE_SECONDS:
+            return unavailable(f"the cluster's RBAC has been out of contact since {format_time(lost_since)}")
+        return None
+
+    async def prepare(self, identity: Identity, namespace: str = "") -> None:
+        """Make `rights` reflect RBAC writes made through this process, and what other authorizers allow."""
+        for feed in self._feeds:
+            if feed.freshness.writes.running:
+                await feed.freshness.settled()
+        if not identity.local and not self._connection.error:
+            rbac = self._policy.rights(identity.user, identity.groups)
+            # If the cluster cannot be asked, the caller keeps what RBAC gives.
+            with suppress(ApiError):
+                if await self._others.search(identity, rbac, self._cache.resources.values(), namespace):
+                    self.changed.fire()

@@ -1,0 +1,123 @@
+"""One management kind, decoded and kept current from the local cluster's cache."""
+
+import logging
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from gateway.cache.cache import Cache, Feed
+from gateway.cache.row import Row
+from gateway.errors import unavailable
+from gateway.kube.client import MERGE_PATCH, Client
+from gateway.kube.resources import object_id
+from gateway.kube.tables import revision_of
+from gateway.management.kinds import kind, manifest
+from gateway.signals import Signal
+
+logger = logging.getLogger(__name__)
+
+
+class Metadata(Struct, rename="camel"):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str = ""
+    deletion_timestamp: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Record(Struct, rename="camel"):
+    metadata: Metadata
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+
+R = TypeVar("R", bound=Record)
+
+
+class Records(Generic[R]):
+    """Its writes are made as Drover, and return once they show in `by_id`."""
+
+    def __init__(self, kind_name: str, shape: type[R], client: Client, cache: Cache) -> None:
+        self.resource = kind(kind_name)
+        self.by_id: dict[str, R] = {}
+        self.changed = Signal()
+        self._shape = shape
+        self._client = client
+        self._cache = cache
+        self._feed: Feed | None = None
+        self._attach()
+        cache.redefined.listen(self._attach)
+
+    def _attach(self) -> None:
+        feed = self._cache.feeds.get(self.resource.id)
+        if feed and feed is not self._feed:
+            self._feed = feed
+            feed.store.observe(self._observe)
+
+    def _observe(self, old: Row | None, new: Row | None) -> None:
+        if old:
+            self.by_id.pop(old.id, None)
+        if new:
+            try:
+                self.by_id[new.id] = new.decode(self._shape)
+            except msgspec.ValidationError as error:
+                logger.warning("Ignoring %s %r: %s", self.resource.kind, new.id, error)
+        self.changed.fire()
+
+    @property
+    def feed(self) -> Feed:
+        if self._feed is None:
+            raise unavailable(f"{self.resource.id} is not served")
+        return self._feed
+
+    async def ready(self) -> None:
+        await self.feed.reflector.ready()
+        await self.feed.freshness.settled()
+
+    async def fetch(self, name: str, namespace: str = "") -> R | None:
+        """From the API server, for what another process may have written a moment ago."""
+        found = await self._client.attempt("GET", self.resource.path(namespace, name), unless=404)
+        return None if found is None else msgspec.convert(found, self._shape)
+
+    async def create(self, name: str, namespace: str = "", **fields: Any) -> R:
+        obj = manifest(self.resource, name, namespace, **fields)
+        return await self._written(await self._client.call("POST", self.resource.path(namespace), obj))
+
+    async def put(self, name: str, namespace: str = "", **fields: Any) -> R:
+        """Create the object, or replace the fields that an earlier `put` gave it."""
+        obj = manifest(self.resource, name, namespace, **fields)
+        return await self._written(await self._client.apply(self.resource.path(namespace, name), obj))
+
+    async def patch(self, name: str, changes: dict[str, Any], namespace: str = "") -> R:
+        path = self.resource.path(namespace, name)
+        return await self._written(await self._client.call("PATCH", path, changes, content_type=MERGE_PATCH))
+
+    async def delete(self, name: str, namespace: str = "") -> None:
+        reply = await self._client.attempt("DELETE", self.resource.path(namespace, name), unless=404)
+        if reply and reply["kind"] == "Status":
+            self.feed.freshness.expect("", object_id(namespace, name), 0, reply["details"].get("uid"))
+            await self.feed.freshness.settled()
+        elif reply:
+            await self._written(reply)
+
+    async def _written(self, obj: dict[str, Any]) -> R:
+        record = msgspec.convert(obj, self._shape)
+        metadata = record.metadata
+        self.feed.freshness.expect(
+            "", object_id(metadata.namespace, metadata.name), revision_of(metadata.resource_version)
+        )
+        await self.feed.freshness.settled()
+        return record
+
+
+def owned_by(records: Records[R], owner: R) -> dict[str, Any]:
+    """Metadata that has Kubernetes delete an object with its owner."""
+    resource = records.resource
+    reference = {"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name}
+    return {"ownerReferences": [reference | {"uid": owner.metadata.uid}]}

@@ -1,0 +1,123 @@
+"""Starts the clusters, the management service and the listener, and stops them in the right order."""
+
+import asyncio
+import gc
+import signal
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from gateway.app import App
+from gateway.clusters.registry import Registry
+from gateway.errors import ApiError, SetupError
+from gateway.kube.credentials import Credentials
+from gateway.management.service import Management
+from gateway.settings import Settings
+from gateway.subscribe.messages import MAX_FRAME_BYTES
+from gateway.transport.http import HttpProtocol
+from gateway.transport.websocket import Channel
+
+# How long requests under way may take to finish after SIGTERM.
+DRAIN_SECONDS = 10
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, app: App, on_listening: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._app = app
+        self._on_listening = on_listening
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again as it returns, before anything else has been stopped."""
+        for number in signal.SIGINT, signal.SIGTERM:
+            asyncio.get_running_loop().add_signal_handler(number, self.handle_exit, number, None)
+        yield
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_listening()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn closes WebSockets itself, with the code for a restart, before this runs.
+        asyncio.get_running_loop().call_soon(self._app.revocations.end_all, "Drover is stopping")
+        await super().shutdown(sockets)
+
+
+def bind(settings: Settings) -> socket.socket:
+    """Claims the port without listening, so that a port in use is reported before anything is started."""
+    sock = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        sock.bind((settings.host, settings.port))
+    except OSError as error:
+        sock.close()
+        raise SetupError(
+            f"cannot listen on {settings.host}:{settings.port}: {error.strerror}. Use --listen."
+        ) from error
+    return sock
+
+
+async def serve(
+    settings: Settings, local: Credentials, sock: socket.socket, announce: Callable[[str | None], None]
+) -> None:
+    """Until SIGINT or SIGTERM. `announce` takes the admin's password if one was just made up."""
+    # Loading makes many short-lived objects and few cycles, so the collector can run far less often.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    async with AsyncExitStack() as stack:
+        registry = Registry(local, settings.caches)
+        stack.push_async_callback(registry.close)
+        try:
+            tls_files = _tls_files(settings)
+            management = await Management.open(registry)
+            password = await management.bootstrap(settings.bootstrap_password)
+        except ApiError as error:
+            raise SetupError(f"cannot use the cluster at {local.server}: {error.message}") from error
+        app = App(settings, management)
+        stack.push_async_callback(app.revocations.close)
+        config = uvicorn.Config(
+            app,
+            http=HttpProtocol,
+            ws=Channel,
+            ws_max_size=MAX_FRAME_BYTES,
+            ws_per_message_deflate=False,
+            lifespan="off",
+            interface="asgi3",
+            proxy_headers=False,
+            server_header=False,
+            access_log=False,
+            log_config=None,
+            log_level="warning",
+            timeout_keep_alive=90,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            ssl_certfile=tls_files[0],
+            ssl_keyfile=tls_files[1],
+        )
+        await _Server(config, app, lambda: announce(password)).serve([sock])
+
+
+def _tls_files(settings: Settings) -> tuple[str | None, str | None]:
+    if not settings.tls:
+        return None, None
+    files = settings.tls_files
+    if files is None:
+        from gateway.pki import serving_certificate  # cryptography is slow to import, and needed only here
+
+        everywhere = settings.host in ("0.0.0.0", "::")
+        hosts = {
+            socket.gethostname() if everywhere else settings.host,
+            urlsplit(settings.front.public_url).hostname,
+        }
+        files = serving_certificate(settings.data_dir, filter(None, hosts))
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(*files, password="")
+    except OSError as error:
+        raise SetupError(
+            f"{files[0]} and {files[1]} are not a PEM certificate and its unencrypted key"
+        ) from error
+    return str(files[0]), str(files[1])

@@ -1,0 +1,140 @@
+"""One /v1/subscribe socket: reads the client's messages and runs a task for each of its watches."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
+
+import msgspec
+from starlette.types import Send
+
+from gateway.apispec.call import Call
+from gateway.auth.authenticator import Caller
+from gateway.auth.revocation import Revocations
+from gateway.errors import ApiError, denied
+from gateway.management.service import Management
+from gateway.subscribe.encoding import SharedEncodings
+from gateway.subscribe.messages import Frames, Request, decode_request
+from gateway.subscribe.watch import Watch
+from gateway.transport.websocket import EXTENSION, STALL_SECONDS, Channel, Gone, Stalled
+from gateway.v1.directory import Directories
+from gateway.v1.types import Viewer
+
+logger = logging.getLogger(__name__)
+
+MAX_WATCHES = 1000
+PING_SECONDS = 30
+_POLICY_VIOLATION, _INTERNAL_ERROR, _TRY_AGAIN_LATER = 1008, 1011, 1013
+
+_FRAMES = Frames({})
+
+
+class Sockets:
+    def __init__(
+        self, management: Management, directories: Directories, revocations: Revocations, per_user: int
+    ) -> None:
+        self.management = management
+        self.directories = directories
+        self.encodings = SharedEncodings()
+        self.ping = _FRAMES.ping(f"v{version('drover')}")
+        self.open: Counter[tuple[str | None, str]] = Counter()
+        self._revocations = revocations
+        self._per_user = per_user
+
+    async def serve(self, call: Call, send: Send, caller: Caller, root: str) -> None:
+        user = caller.identity.cluster, caller.identity.user
+        if self.open[user] >= self._per_user:
+            raise ApiError(429, "TooManyRequests", f"a user may have at most {self._per_user} sockets open")
+        self.open[user] += 1
+        try:
+            channel: Channel = call.scope["extensions"][EXTENSION]
+            await call.receive()
+            await send({"type": "websocket.accept"})
+            with self._revocations.guarding(caller, partial(channel.cut, _POLICY_VIOLATION)):
+                await _Socket(self, call, channel, caller, root).run()
+        finally:
+            self.open[user] -= 1
+            if not self.open[user]:
+                del self.open[user]
+
+
+class _Socket:
+    def __init__(self, sockets: Sockets, call: Call, channel: Channel, caller: Caller, root: str) -> None:
+        self._sockets = sockets
+        self._call = call
+        self._channel = channel
+        self._caller = caller
+        self._root = root
+        self._watches: dict[tuple[object, ...], asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        """However it ends, no `resource.stop` is sent: the Dashboard would drop those watches for good."""
+        pinging = asyncio.create_task(self._ping())
+        try:
+            with suppress(Gone):
+                while (message := await self._call.receive())["type"] == "websocket.receive":
+                    await self._handle(message.get("text") or message.get("bytes") or "")
+        finally:
+            for task in pinging, *self._watches.values():
+                task.cancel()
+
+    async def _send(self, frames: Iterable[bytes]) -> None:
+        try:
+            await self._channel.send_texts(frames)
+        except Stalled:
+            reason = f"slow reader detected: nothing was read for {STALL_SECONDS} s; reconnect and resume"
+            self._channel.cut(_TRY_AGAIN_LATER, reason, _FRAMES.error(reason))
+            raise Gone from None
+
+    async def _ping(self) -> None:
+        with suppress(Gone):
+            while True:
+                await asyncio.sleep(PING_SECONDS)
+                await self._send([self._sockets.ping])
+
+    async def _handle(self, text: str | bytes) -> None:
+        try:
+            request = decode_request(text)
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            await self._send([_FRAMES.error(f"cannot read the message: {error}")])
+            return
+        frames, running = Frames(request.echo), self._watches.get(request.key)
+        if request.stop:
+            if running:
+                del self._watches[request.key]
+                running.cancel()
+                await self._send([frames.event(b"resource.stop")])
+        elif not running and len(self._watches) >= MAX_WATCHES:
+            # "watch not allowed" tells the Dashboard not to try again.
+            refusal = f"watch not allowed: a socket may have at most {MAX_WATCHES} watches"
+            await self._send([frames.error(refusal), frames.event(b"resource.stop")])
+        elif not running:
+            self._watches[request.key] = asyncio.create_task(self._watch(request))
+
+    async def _watch(self, request: Request) -> None:
+        try:
+            ending = await Watch(
+                request, partial(self._enter, request), self._send, self._sockets.encodings
+            ).run()
+            # The client may start it again as soon as it reads the stop.
+            del self._watches[request.key]
+            await self._send(ending)
+        except Gone:
+            pass
+        except Exception:
+            logger.exception("A watch on %r failed", request.resource_type)
+            self._channel.cut(_INTERNAL_ERROR, "a watch failed inside Drover; reconnect and resume")
+
+    async def _enter(self, request: Request) -> Viewer:
+        caller, management = self._caller, self._sockets.management
+        cluster, root = caller.cluster, self._root
+        if request.cluster and request.cluster != cluster.id:
+            other = management.registry.clusters.get(request.cluster)
+            roams = caller.identity.local and not (caller.token and caller.token.cluster_name)
+            if not (other and roams and management.may_enter(caller.identity, other)):
+                raise denied(f"watch not allowed: there is no cluster {request.cluster!r} that you may use")
+            cluster, root = other, f"{self._call.base}/k8s/clusters/{other.id}"
+        return await self._sockets.directories.enter(caller.identity, cluster, root, request.namespace or "")

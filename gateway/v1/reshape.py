@@ -1,0 +1,124 @@
+"""The parameters that add to or take from each object sent. Most requests need none, and skip all this."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from gateway.apispec.call import Call
+from gateway.cache.row import Row
+from gateway.cache.shape import RESERVED
+from gateway.errors import bad_request
+from gateway.shapes import Object, dig, mapping, text
+from gateway.state import helm
+from gateway.v1.associated import Associate, associator
+from gateway.v1.kubetype import KubeType
+from gateway.v1.links import native_url
+from gateway.v1.render import Renderer
+from gateway.v1.types import Type, Viewer
+
+MAX_PATHS = 64
+_MANAGED_FIELDS = ["metadata", "managedFields"]
+_CHECKED_VERBS = ("create", "update", "delete", "list", "get", "watch", "patch")
+
+Edit = Callable[[Object, Row], None]
+Path = list[str]
+
+
+async def presenter(
+    call: Call, viewer: Viewer, type: Type, rows: Sequence[Row]
+) -> Callable[[Sequence[Row]], list[bytes]]:
+    """Encodes any of `rows` as the request asks."""
+    if not isinstance(type, KubeType):
+        return Renderer(viewer, type).rows
+    included, excluded, blanked = (_paths(call, name) for name in ("include", "exclude", "excludeValues"))
+    render = Renderer(viewer, type, managed_fields=_MANAGED_FIELDS not in excluded).rows
+    edits: list[Edit] = []
+    if call.param("includeHelmData") == "true":
+        edits.append(_add_release)
+    if call.param("includeAssociatedData") == "true" and (associate := await associator(viewer, type, rows)):
+        edits.append(partial(_add_associated, associate))
+    if checked := call.param("checkPermissions"):
+        types = {
+            name: viewer.types.find(viewer, name) for name in _bounded(checked.split(","), "checkPermissions")
+        }
+        kinds = {name: each for name, each in types.items() if isinstance(each, KubeType)}
+    if included:
+        edits.append(partial(_keep_only, included))
+    edits += [partial(_drop, path) for path in excluded if path != _MANAGED_FIELDS]
+    edits += [partial(_blank, path) for path in blanked]
+    if checked:
+        edits.append(partial(_add_permissions, viewer, kinds))
+    if not edits:
+        return render
+
+    def present(batch: Sequence[Row]) -> list[bytes]:
+        encoded = []
+        for row, whole in zip(batch, render(batch), strict=True):
+            obj = msgspec.json.decode(whole)
+            for edit in edits:
+                edit(obj, row)
+            encoded.append(msgspec.json.encode(obj))
+        return encoded
+
+    return present
+
+
+def _bounded(values: Sequence[str], name: str) -> Sequence[str]:
+    if len(values) > MAX_PATHS:
+        raise bad_request(f"`{name}` may name at most {MAX_PATHS} things")
+    return values
+
+
+def _paths(call: Call, name: str) -> list[Path]:
+    # The Dashboard sometimes appends its other parameters after a second "?".
+    return [value.partition("?")[0].split(".") for value in _bounded(call.params.get(name, ()), name)]
+
+
+def _keep_only(paths: list[Path], obj: Object, row: Row) -> None:
+    whole = dict(obj)
+    obj.clear()
+    obj.update({key: whole[key] for key in RESERVED if key in whole})
+    for *parents, last in paths:
+        source = mapping(dig(whole, *parents))
+        if last in source:
+            target: Any = obj
+            for key in parents:
+                target = target.setdefault(key, {})
+            target[last] = source[last]
+
+
+def _drop(path: Path, obj: Object, row: Row) -> None:
+    if path[0] not in RESERVED:
+        mapping(dig(obj, *path[:-1])).pop(path[-1], None)
+
+
+def _blank(path: Path, obj: Object, row: Row) -> None:
+    if path[0] not in RESERVED:
+        values = mapping(dig(obj, *path))
+        values.update(dict.fromkeys(values, ""))
+
+
+def _add_release(obj: Object, row: Row) -> None:
+    if row.release:
+        stored = row.unpack(row.release).decode()
+        obj["data"]["release"] = helm.decode_release(obj["kind"], stored) or stored
+
+
+def _add_associated(associate: Associate, obj: Object, row: Row) -> None:
+    if data := associate(row):
+        obj["metadata"]["associatedData"] = data
+
+
+def _add_permissions(viewer: Viewer, types: dict[str, KubeType], obj: Object, row: Row) -> None:
+    namespace = (text(dig(obj, "status", "backingNamespace")) or row.id).replace("/", "-")
+    permissions = obj["resourcePermissions"] = {}
+    for name, type in types.items():
+        resource = type.resource
+        scopes = {
+            v: viewer.rights.scope(v, resource.group, resource.plural, resource.namespaced)
+            for v in _CHECKED_VERBS
+        }
+        if verbs := [verb for verb, scope in scopes.items() if scope.allows(namespace)]:
+            permissions[name] = dict.fromkeys(verbs, native_url(viewer.root, resource, namespace))

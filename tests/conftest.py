@@ -1,0 +1,64 @@
+"""One real control plane and one Drover, over TLS, serve most tests. Each test works in names of its own."""
+
+import secrets
+
+import pytest
+from hypothesis import settings
+
+from bench.rig.kube import Kube
+from bench.rig.servers import Drover
+from gateway.embedded.plane import ControlPlane
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def kube(plane):
+    """The cluster's admin, going straight to the API server."""
+    with Kube(plane.kubeconfig) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def drover(plane, tmp_path_factory):
+    with Drover(plane.kubeconfig, tmp_path_factory.mktemp("drover"), tls=True) as server:
+        yield server
+    assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture(scope="session")
+def api(drover):
+    """Drover's admin."""
+    with drover.client() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def unique():
+    """Makes a name that no other test uses."""
+    return lambda prefix="t": f"{prefix}-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def ns(kube, unique):
+    """A new namespace's name."""
+    return kube.namespace(unique("ns"))["metadata"]["name"]
+
+
+@pytest.fixture
+def user(unique):
+    """The name of a Kubernetes user who has no rights yet."""
+    return unique("user")
+
+
+@pytest.fixture
+def as_user(drover, user):
+    with drover.client(user) as client:
+        yield client
