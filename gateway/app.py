@@ -6,7 +6,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.apispec.call import Call
-from gateway.apispec.replies import error_reply, redirect
+from gateway.apispec.replies import error_reply
 from gateway.auth import browser
 from gateway.auth.authenticator import Authenticator, Caller
 from gateway.auth.credential import read_credential
@@ -14,12 +14,15 @@ from gateway.auth.login import Logins
 from gateway.auth.revocation import Revocations
 from gateway.clusters.cluster import LOCAL
 from gateway.errors import ApiError, not_found
+from gateway.explorer.pages import Pages
 from gateway.management.service import Management
 from gateway.proxy.relay import NATIVE_ROOTS, Proxy, status_reply
 from gateway.settings import Settings
 from gateway.subscribe.socket import Sockets
 from gateway.v1.directory import Directories
 from gateway.v1.routes import serve_v1
+from gateway.v1.search import serve_search
+from gateway.v3.routes import V3
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +36,8 @@ class App:
         self._directories = Directories(management)
         self.revocations = Revocations(self._authenticator)
         self._sockets = Sockets(management, self._directories, self.revocations, settings.sockets_per_user)
+        self._v3 = V3(management, self._directories, self._sockets)
+        self._pages = Pages(settings.dashboard, settings.api_ui)
         self._proxy = Proxy(self.revocations)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -65,11 +70,17 @@ class App:
                 caller = await self._caller(call, cluster_id, bool(prefix))
                 await self._sockets.serve(call, send, caller, self._root(call, caller, prefix))
                 return None
+            case ["v3", *rest] if not (call.method == "POST" and rest == ["tokens"] and _logs_out(call)):
+                return await self._v3.serve(call, send, await self._caller(call, LOCAL, False), rest)
             case _ if socket:
                 raise not_found("there is no WebSocket at this URL")
             case ["v1", "logout"] if call.method == "POST":
                 return await self._logins.logout(
                     call, await self._caller(call, cluster_id, bool(prefix)), "all" in call.params
+                )
+            case ["v1", "search"] if not prefix:
+                return await serve_search(
+                    call, await self._caller(call, LOCAL, False), self._management, self._directories
                 )
             case ["v1", *rest]:
                 caller = await self._caller(call, cluster_id, bool(prefix))
@@ -77,8 +88,8 @@ class App:
             case [] | [""] if prefix or "json" in call.headers.get("accept", ""):
                 caller = await self._caller(call, cluster_id, bool(prefix))
                 return await serve_v1(call, caller, self._directories, self._root(call, caller, prefix), [])
-            case [""]:
-                return redirect(call, f"{call.base}/v1")
+            case [""] | ["api-ui" | "dashboard" | "favicon.png", *_]:
+                return await self._pages.serve(call, segments)
             case ["healthz"]:
                 return PlainTextResponse("ok")
             case ["readyz"]:
@@ -91,11 +102,7 @@ class App:
             case ["v1-public" | "v3-public", *_]:
                 return await self._logins.serve(call, segments)
         caller = await self._caller(call, cluster_id, False)
-        if (
-            segments == ["v3", "tokens"]
-            and call.method == "POST"
-            and call.param("action") in ("logout", "logoutAll")
-        ):
+        if segments == ["v3", "tokens"]:
             return await self._logins.logout(call, caller, call.param("action") == "logoutAll")
         raise not_found("Drover serves nothing at this URL; start at /v1")
 
@@ -120,3 +127,7 @@ class App:
             # Rancher sends this one status as a string.
             extra = {"status": "401"}
         return status_reply(call, error) if native else await error_reply(call, error, extra)
+
+
+def _logs_out(call: Call) -> bool:
+    return call.param("action") in ("logout", "logoutAll")

@@ -74,6 +74,8 @@ async def serve(
         stack.push_async_callback(registry.close)
         try:
             tls_files = _tls_files(settings)
+            for file in settings.attach:
+                registry.attach(file)
             management = await Management.open(registry)
             password = await management.bootstrap(settings.bootstrap_password)
         except ApiError as error:

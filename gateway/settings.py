@@ -18,5 +18,8 @@ class Settings:
     front: Front = field(default_factory=Front)
     caches: CachePolicy = field(default_factory=CachePolicy)
     attach: tuple[Path, ...] = ()
+    dashboard: Path | None = None
+    # Rancher's own api-ui, served in place of the explorer.
+    api_ui: Path | None = None
     sockets_per_user: int = 500
     bootstrap_password: str | None = field(default=None, repr=False)

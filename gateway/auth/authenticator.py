@@ -28,6 +28,17 @@ class Caller:
     user: User | None = None
 
 
+def reach(management: Management, caller: Caller, cluster_id: str) -> Cluster:
+    """A cluster that a request names besides the one that it addresses."""
+    limit = caller.identity.cluster or (caller.token and caller.token.cluster_name)
+    cluster = management.registry.clusters.get(cluster_id)
+    if cluster is None or (limit and limit != cluster_id):
+        raise not_found(f"there is no cluster {cluster_id!r} that you may use")
+    if caller.identity.local and not management.may_enter(caller.identity, cluster):
+        raise not_found(f"there is no cluster {cluster_id!r} that you may use")
+    return cluster
+
+
 class Authenticator:
     def __init__(self, management: Management) -> None:
         self._management = management

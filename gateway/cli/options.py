@@ -14,6 +14,7 @@ from gateway.kube.credentials import Credentials
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.cli.options import FILE, local_cluster, local_cluster_options, option
+from gateway.cli.options import DIRECTORY, FILE, local_cluster, local_cluster_options, option
 
 if TYPE_CHECKING:
     from gateway.settings import Settings
@@ -86,6 +86,8 @@ def _networks(context: click.Context, parameter: click.Parameter, texts: tuple[s
     help="Release the cache of a cluster that nobody has used for this long.",
 )
 @option("--no-cache", multiple=True, metavar="TYPE", help="Leave this type out of every cache.")
+@option("--dashboard", type=DIRECTORY, metavar="DIR", help="Serve this build of the Rancher Dashboard.")
+@option("--api-ui", type=DIRECTORY, metavar="DIR", help="Serve Rancher's api-ui in place of the explorer.")
 @option("--sockets-per-user", type=click.IntRange(min=1), default=500, show_default=True)
 def serve(
     *,
@@ -100,6 +102,8 @@ def serve(
     warm: tuple[str, ...],
     idle_seconds: float,
     no_cache: tuple[str, ...],
+    dashboard: Path | None,
+    api_ui: Path | None,
     sockets_per_user: int,
     **local: Any,
 ) -> None:  # fmt: skip
@@ -126,6 +130,8 @@ def serve(
         front=Front(public_url, trusted_proxy, allow_origin),
         caches=CachePolicy(frozenset(name.lower() for name in no_cache), frozenset(warm), idle_seconds),
         attach=attach,
+        dashboard=dashboard,
+        api_ui=api_ui,
         sockets_per_user=sockets_per_user,
         # Taken out of the environment, which credential plugins and the control plane inherit.
         bootstrap_password=os.environ.pop("DROVER_BOOTSTRAP_PASSWORD", None) or None,

@@ -1,11 +1,18 @@
 """The clusters that this process serves."""
 
 import asyncio
+import hashlib
+import logging
+from pathlib import Path
 
 from gateway.clusters.cluster import LOCAL, CachePolicy, Cluster
 from gateway.clusters.connection import Connection
+from gateway.errors import SetupError
+from gateway.kube import kubeconfig
 from gateway.kube.credentials import Credentials
 from gateway.signals import Signal, Tasks
+
+logger = logging.getLogger(__name__)
 
 
 class Registry:
@@ -22,6 +29,23 @@ class Registry:
         cluster.connection.changed.listen(self.changed.fire)
         self.changed.fire()
         return cluster
+
+    def attach(self, file: Path) -> None:
+        """Serve each context of a kubeconfig with its own credential. One that cannot be used is left out."""
+        failures = []
+        for name in (names := kubeconfig.contexts(file)):
+            # The same in every process that attaches the context, and from one run to the next.
+            id = "c-" + hashlib.sha256(name.encode()).hexdigest()[:5]
+            if id in self.clusters:
+                raise SetupError(f"the contexts {self.clusters[id].name!r} and {name!r} collide: rename one")
+            try:
+                self.add(id, name, kubeconfig.from_file(file, name), attached=True)
+            except SetupError as error:
+                failures.append(error)
+        if len(failures) == len(names):
+            raise failures[0] if failures else SetupError(f"{file} has no contexts to attach")
+        for failure in failures:
+            logger.warning("Leaving out a context: %s", failure)
 
     def remove(self, id: str) -> None:
         self._closing.start(self.clusters.pop(id).close())

@@ -1,7 +1,7 @@
 """Writes to a cluster as the caller, and lets the cache know what to wait for."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from gateway.access.identity import Identity
 from gateway.clusters.cluster import Live
@@ -12,6 +12,28 @@ from gateway.kube.tables import revision_of
 from gateway.shapes import dig
 
 Options = dict[str, Any]
+
+
+class Objects(Protocol):
+    """Reads and writes whole objects of one type for one caller, whose rights it checks or has checked."""
+
+    async def get(
+        self, namespace: str, name: str, options: Options | None = None, accept: str = JSON
+    ) -> Reply: ...
+
+    async def write(
+        self,
+        method: str,
+        namespace: str,
+        name: str,
+        body: bytes,
+        options: Options | None = None,
+        content_type: str = JSON,
+    ) -> Reply: ...
+
+    async def delete(
+        self, namespace: str, name: str, options: bytes = b"{}", dry_run: bool = False
+    ) -> Reply: ...
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import asyncio
 
 from gateway.access.identity import Identity
+from gateway.access.rights import Rights
 from gateway.cache.freshness import WRITE_SECONDS
 from gateway.clusters.cluster import Cluster, Live
 from gateway.clusters.registry import Registry
@@ -35,6 +36,9 @@ class Management:
             *(records.ready() for records in (self.users.records, self.users.bindings, self.tokens.records)),
         )
         return self
+
+    def rights(self, identity: Identity) -> Rights | None:
+        return self.local.authority.rights(identity) if identity.local else None
 
     def may_enter(self, identity: Identity, cluster: Cluster) -> bool:
         """Whether one of Drover's users may address a cluster at all. What they may do there is up to its RBAC."""

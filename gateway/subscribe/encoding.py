@@ -17,7 +17,7 @@ class SharedEncodings:
         self._size = 0
 
     def encode(self, viewer: Viewer, type: Type, row: Row) -> bytes:
-        key = row, viewer.rights, viewer.root
+        key = row, viewer.audience, viewer.root
         encoded = self._kept.get(key)
         if encoded is None:
             [encoded] = Renderer(viewer, type).rows((row,))

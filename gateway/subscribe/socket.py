@@ -12,7 +12,7 @@ import msgspec
 from starlette.types import Send
 
 from gateway.apispec.call import Call
-from gateway.auth.authenticator import Caller
+from gateway.auth.authenticator import Caller, reach
 from gateway.auth.revocation import Revocations
 from gateway.errors import ApiError, denied
 from gateway.management.service import Management
@@ -132,9 +132,9 @@ class _Socket:
         caller, management = self._caller, self._sockets.management
         cluster, root = caller.cluster, self._root
         if request.cluster and request.cluster != cluster.id:
-            other = management.registry.clusters.get(request.cluster)
-            roams = caller.identity.local and not (caller.token and caller.token.cluster_name)
-            if not (other and roams and management.may_enter(caller.identity, other)):
-                raise denied(f"watch not allowed: there is no cluster {request.cluster!r} that you may use")
-            cluster, root = other, f"{self._call.base}/k8s/clusters/{other.id}"
+            try:
+                cluster = reach(management, caller, request.cluster)
+            except ApiError as error:
+                raise denied(f"watch not allowed: {error.message}") from error
+            root = f"{self._call.base}/k8s/clusters/{cluster.id}"
         return await self._sockets.directories.enter(caller.identity, cluster, root, request.namespace or "")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from gateway.access.identity import Identity
+from gateway.access.rights import Rights
 from gateway.clusters.cluster import Cluster, Live
 from gateway.management.service import Management
 from gateway.v1.builtins import ApiGroups, ApiRoots, Subscribe, SyncStatuses, UserPreferences
@@ -42,11 +43,12 @@ class Directories:
             Declared("applyInput"),
             Declared("applyOutput"),
         ]
-        return _Directory(live, openapi, own)
+        return _Directory(live, openapi, own, self._management)
 
 
 class _Directory:
-    def __init__(self, live: Live, openapi: OpenAPI, own: list[Type]) -> None:
+    def __init__(self, live: Live, openapi: OpenAPI, own: list[Type], management: Management) -> None:
+        self._management = management
         self._cache = live.cache
         self._openapi = openapi
         self._own = {type.id: type for type in own}
@@ -74,6 +76,9 @@ class _Directory:
                 type.id.lower(): type for type in types
             }
         return self._types
+
+    def management_rights(self, identity: Identity) -> Rights | None:
+        return self._management.rights(identity)
 
     def find(self, viewer: Viewer, name: str) -> Type | None:
         """By id, else by id or plural in any case. None also for a type that is hidden from the caller."""

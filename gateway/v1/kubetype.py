@@ -16,7 +16,7 @@ from gateway.cache.row import Row
 from gateway.cache.shape import Shaper
 from gateway.cache.store import Store
 from gateway.cache.tally import Tally, describe
-from gateway.clusters.writer import Writer
+from gateway.clusters.writer import Objects, Writer
 from gateway.errors import ApiError, not_allowed
 from gateway.kube.client import Reply
 from gateway.kube.resources import Resource, object_id
@@ -62,8 +62,19 @@ class KubeType(Type):
         self._shaper = Shaper(resource, [], cache.cluster_scoped)
         self._derived: LRUCache[Rights, _Derived] = LRUCache(_KEPT_RIGHTS)
 
+    def rights(self, viewer: Viewer) -> Rights:
+        return viewer.rights
+
+    def objects(self, viewer: Viewer) -> Objects:
+        return Writer(viewer.live, viewer.identity, self.resource)
+
+    def allows(self, viewer: Viewer, verb: str, namespace: str = "", name: str = "") -> bool:
+        resource = self.resource
+        scope = self.rights(viewer).scope(verb, resource.group, resource.plural, resource.namespaced)
+        return scope.allows(namespace, name)
+
     def _for(self, viewer: Viewer) -> _Derived:
-        rights, resource = viewer.rights, self.resource
+        rights, resource = self.rights(viewer), self.resource
         derived = self._derived.get(rights)
         if derived is None:
             verbs = {
@@ -120,7 +131,9 @@ class KubeType(Type):
         if viewer.root not in linkers:
             if len(linkers) >= _KEPT_ROOTS:
                 linkers.clear()
-            linkers[viewer.root] = Linker(self.resource, viewer.rights, viewer.root, self.resource_actions)
+            linkers[viewer.root] = Linker(
+                self.resource, self.rights(viewer), viewer.root, self.resource_actions
+            )
         return linkers[viewer.root]
 
     async def _ready(self, viewer: Viewer) -> Feed:
@@ -228,12 +241,12 @@ class KubeType(Type):
         return Cursor(store.log, feed.history, start, view, selector, interest.bookmarks), rows
 
     async def get(self, viewer: Viewer, namespace: str, name: str) -> Outcome:
-        writer = Writer(viewer.live, viewer.identity, self.resource)
+        writer = self.objects(viewer)
         return self.outcome(await writer.get(namespace, name, {"includeObject": "Object"}, TABLE))
 
     async def write(self, call: Call, viewer: Viewer, namespace: str, name: str) -> Outcome:
         resource, method = self.resource, call.method
-        writer, options = Writer(viewer.live, viewer.identity, resource), bodies.write_options(call)
+        writer, options = self.objects(viewer), bodies.write_options(call)
         if method == "DELETE":
             deletion = await bodies.delete_options(call)
             return self.outcome(
@@ -255,7 +268,7 @@ class KubeType(Type):
             await self._keep_release(writer, obj, namespace, name)
         return self.outcome(await writer.write(method, namespace, name, encode(obj), options))
 
-    async def _keep_release(self, writer: Writer, obj: dict[str, Any], namespace: str, name: str) -> None:
+    async def _keep_release(self, writer: Objects, obj: dict[str, Any], namespace: str, name: str) -> None:
         """/v1 leaves a Helm release out of what it sends, or decodes it, so neither may overwrite the real one."""
         group, kind = self.resource.group, self.resource.kind
         if not group and kind in ("Secret", "ConfigMap") and not isinstance(dig(obj, "data", "release"), str):

@@ -116,9 +116,5 @@ def _add_permissions(viewer: Viewer, types: dict[str, KubeType], obj: Object, ro
     permissions = obj["resourcePermissions"] = {}
     for name, type in types.items():
         resource = type.resource
-        scopes = {
-            v: viewer.rights.scope(v, resource.group, resource.plural, resource.namespaced)
-            for v in _CHECKED_VERBS
-        }
-        if verbs := [verb for verb, scope in scopes.items() if scope.allows(namespace)]:
+        if verbs := [verb for verb in _CHECKED_VERBS if type.allows(viewer, verb, namespace)]:
             permissions[name] = dict.fromkeys(verbs, native_url(viewer.root, resource, namespace))

@@ -16,6 +16,7 @@ from gateway.apispec.call import Call
 from gateway.cache.cursor import Event
 from gateway.cache.row import Row
 from gateway.clusters.cluster import Cluster, Live
+from gateway.clusters.writer import Objects
 from gateway.errors import not_allowed
 from gateway.query.params import Query
 from gateway.query.run import Page
@@ -26,6 +27,9 @@ class Directory(Protocol):
     """The types of one cluster."""
 
     def all(self) -> Mapping[str, "Type"]: ...
+
+    def management_rights(self, identity: Identity) -> Rights | None:
+        """What one of Drover's own users may do with management resources. Kubernetes does not know these."""
 
     def find(self, viewer: "Viewer", name: str) -> "Type | None": ...
 
@@ -42,9 +46,9 @@ class Viewer:
     root: str
 
     @property
-    def audience(self) -> tuple[Rights, bool, bool]:
+    def audience(self) -> tuple[Rights, Rights | None]:
         """Equal for callers who are shown the same, so it keys what is derived for them."""
-        return self.rights, self.identity.admin, self.identity.local
+        return self.rights, self.types.management_rights(self.identity)
 
 
 # Gives a caller's view of a cluster that they may enter. Takes the `root` of its URLs.
@@ -154,6 +158,14 @@ class Type(ABC):
 
     @abstractmethod
     async def get(self, viewer: Viewer, namespace: str, name: str) -> Outcome: ...
+
+    def allows(self, viewer: Viewer, verb: str, namespace: str = "", name: str = "") -> bool:
+        """Whether the caller has a Kubernetes verb for one object or, without a name, a whole namespace."""
+        return verb in ("get", "list", "watch")
+
+    def objects(self, viewer: Viewer) -> Objects:
+        """The objects as Kubernetes has them, without what /v1 adds."""
+        raise not_allowed(f"{self.id} is read-only")
 
     async def write(self, call: Call, viewer: Viewer, namespace: str, name: str) -> Outcome:
         """POST, PUT, PATCH or DELETE, as `call.method` says."""
