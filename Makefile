@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DASHBOARD := dashboard/dist/index.html
 
-.PHONY: run test lint install
+.PHONY: run test test-dashboard lint install dashboard
 
 run: install
-	@exec $(BIN)/drover serve $(ARGS)
+	@exec $(BIN)/drover serve $(if $(DROVER_DASHBOARD),,$(if $(wildcard $(DASHBOARD)),--dashboard $(dir $(DASHBOARD)))) $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --ignore=tests/dashboard $(ARGS)
+
+test-dashboard: .venv/.dev dashboard
+	$(BIN)/pytest tests/dashboard $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -16,6 +20,12 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 install: .venv/.installed
+
+dashboard: $(DASHBOARD)
+
+$(DASHBOARD): $(wildcard dashboard/*.js dashboard/*.json)
+	@command -v npm >/dev/null || { echo "Building the Dashboard needs Node.js 20 or newer, with npm" >&2; exit 1; }
+	cd dashboard && npm ci --legacy-peer-deps --ignore-scripts --no-audit --no-fund --loglevel=error && npm run build
 
 .venv/.installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Drover needs Python 3.11 or newer: run make PYTHON=/path/to/python3.11")'

@@ -2,15 +2,54 @@
 
 from pathlib import Path
 
-from starlette.types import ASGIApp
+from starlette.responses import Response
 
 from gateway.apispec.call import Call
-from gateway.apispec.replies import redirect
+from gateway.apispec.replies import EXPLORER_PATH, redirect
+from gateway.errors import SetupError, not_allowed, not_found
+from gateway.explorer.folder import Folder
+
+_EXPLORER = Path(__file__).with_name("static")
+_EXPLORER_SEGMENTS = EXPLORER_PATH.split("/")[1:]
+# The explorer's page comes with a policy of its own. Its files are never pages.
+_ASSET_POLICY = "default-src 'none'"
+# The Dashboard's index has an inline script, and its styles are inserted at run time.
+_DASHBOARD_POLICY = (
+    "default-src 'self'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; font-src 'self' data:; worker-src 'self' blob:; object-src 'none'; "
+    "base-uri 'self'; form-action 'self'; frame-ancestors 'self'"
+)
 
 
 class Pages:
     def __init__(self, dashboard: Path | None, api_ui: Path | None) -> None:
-        self._dashboard = dashboard
+        self._explorer = _holding("ui.min.js", api_ui or _EXPLORER, _ASSET_POLICY)
+        self._dashboard = _holding("index.html", dashboard, _DASHBOARD_POLICY) if dashboard else None
 
-    async def serve(self, call: Call, segments: list[str]) -> ASGIApp:
-        return redirect(call, f"{call.base}/v1")
+    async def serve(self, call: Call, segments: list[str]) -> Response:
+        if call.method not in ("GET", "HEAD"):
+            raise not_allowed("pages can only be read")
+        folder = self._dashboard
+        if segments[:2] == _EXPLORER_SEGMENTS:
+            folder, path = self._explorer, self._explorer.find(segments[2:])
+        elif segments == [""] or (folder and call.path == "/dashboard"):
+            return redirect(call, call.base + ("/dashboard/" if folder else "/v1"))
+        elif segments[0] != "dashboard":
+            path = folder.find(segments) if folder and segments == ["favicon.png"] else None
+        elif folder:
+            # Any other path is one of the Dashboard's own routes.
+            path = folder.find(segments[1:]) or folder.find(["index.html"])
+        else:
+            raise not_found(
+                "no Dashboard is served here: build it with `make dashboard`, and give --dashboard"
+            )
+        if not (folder and path):
+            raise not_found("there is no such file")
+        return await folder.reply(call, path)
+
+
+def _holding(entry: str, directory: Path, policy: str) -> Folder:
+    folder = Folder(directory, policy)
+    if not folder.find([entry]):
+        raise SetupError(f"{directory} has no {entry}: name the directory that the build made")
+    return folder
