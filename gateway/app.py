@@ -1,6 +1,7 @@
 """The ASGI application: finds the cluster and the caller of a request, and hands it to the API that it is for."""
 
 import logging
+from dataclasses import dataclass
 
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -20,11 +21,36 @@ from gateway.proxy.relay import NATIVE_ROOTS, Proxy, status_reply
 from gateway.settings import Settings
 from gateway.subscribe.socket import Sockets
 from gateway.v1.directory import Directories
+from gateway.v1.public import serve_public_settings
 from gateway.v1.routes import serve_v1
 from gateway.v1.search import serve_search
 from gateway.v3.routes import V3
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Address:
+    """Which cluster and which API a URL is for."""
+
+    cluster: str
+    # /k8s/clusters/<id> as it was written, or empty; and what follows it.
+    prefix: str
+    segments: list[str]
+    # For Kubernetes' own API.
+    native: bool
+    # The cluster that the URL belongs to, which under /v3 is not the one that authenticates it. Else empty.
+    about: str
+
+    @classmethod
+    def of(cls, call: Call) -> "Address":
+        match call.segments:
+            case ["k8s", "clusters", id, *rest]:
+                return cls(id, "/".join(call.path.split("/")[:4]), rest, rest[:1] not in ([], ["v1"]), id)
+            case ["v3", "cluster" | "clusters", id, *_] as segments:
+                return cls(LOCAL, "", segments, False, id)
+            case segments:
+                return cls(LOCAL, "", segments, segments[0] in NATIVE_ROOTS, "")
 
 
 class App:
@@ -42,79 +68,76 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call = Call(scope, receive, self._front)
-        segments = call.segments
-        cluster_id, prefix = LOCAL, ""
-        if segments[:2] == ["k8s", "clusters"] and len(segments) > 2:
-            cluster_id, segments = segments[2], segments[3:]
-            prefix = "/".join(call.path.split("/")[:4])
-        native = bool(segments) and (segments[0] in NATIVE_ROOTS or (bool(prefix) and segments[0] != "v1"))
+        address = Address.of(call)
         try:
-            if native:
-                caller = await self._caller(call, cluster_id, bool(prefix))
-                response = await self._proxy.serve(call, caller, call.path[len(prefix) :])
-            else:
-                response = await self._route(call, send, cluster_id, prefix, segments)
+            response = await self._route(call, send, address)
         except Exception as error:
-            response = await self._failure(call, error, native)
+            response = await self._failure(call, error, address.native)
         if response is not None:
             await response(scope, receive, send)
 
-    async def _route(
-        self, call: Call, send: Send, cluster_id: str, prefix: str, segments: list[str]
-    ) -> ASGIApp | None:
-        if call.from_browser:
+    async def _route(self, call: Call, send: Send, address: Address) -> ASGIApp | None:
+        """None once a WebSocket has been served."""
+        if call.from_browser and not address.native:
             browser.offer_csrf_cookie(call)
-        socket = call.scope["type"] == "websocket"
+        if not (address.prefix or address.native or call.upgrading) and (
+            response := await self._open(call, address.segments)
+        ):
+            return response
+        try:
+            caller = await self._authenticator.authenticate(
+                read_credential(call), address.cluster, address.about
+            )
+        except ApiError as error:
+            if error.status != 401:
+                raise
+            call.reply_headers.append(("x-api-cattle-auth", "false"))
+            if not address.prefix and (
+                response := await serve_public_settings(call, self._management.settings, address.segments)
+            ):
+                return response
+            raise
+        call.reply_headers.append(("x-api-cattle-auth", "true"))
+        browser.guard(call, caller.credential)
+        if address.native:
+            return await self._proxy.serve(call, caller, call.path[len(address.prefix) :])
+        return await self._guarded(call, send, caller, address)
+
+    async def _open(self, call: Call, segments: list[str]) -> ASGIApp | None:
+        """What needs no credential."""
         match segments:
-            case ["v1", "subscribe"] if socket:
-                caller = await self._caller(call, cluster_id, bool(prefix))
-                await self._sockets.serve(call, send, caller, self._root(call, caller, prefix))
-                return None
-            case ["v3", *rest] if not (call.method == "POST" and rest == ["tokens"] and _logs_out(call)):
-                return await self._v3.serve(call, send, await self._caller(call, LOCAL, False), rest)
-            case _ if socket:
-                raise not_found("there is no WebSocket at this URL")
-            case ["v1", "logout"] if call.method == "POST":
-                return await self._logins.logout(
-                    call, await self._caller(call, cluster_id, bool(prefix)), "all" in call.params
-                )
-            case ["v1", "search"] if not prefix:
-                return await serve_search(
-                    call, await self._caller(call, LOCAL, False), self._management, self._directories
-                )
-            case ["v1", *rest]:
-                caller = await self._caller(call, cluster_id, bool(prefix))
-                return await serve_v1(call, caller, self._directories, self._root(call, caller, prefix), rest)
-            case [] | [""] if prefix or "json" in call.headers.get("accept", ""):
-                caller = await self._caller(call, cluster_id, bool(prefix))
-                return await serve_v1(call, caller, self._directories, self._root(call, caller, prefix), [])
-            case [""] | ["api-ui" | "dashboard" | "favicon.png", *_]:
+            case [""] if "json" not in call.headers.get("accept", ""):
+                return await self._pages.serve(call, segments)
+            case ["api-ui" | "dashboard" | "favicon.png", *_]:
                 return await self._pages.serve(call, segments)
             case ["healthz"]:
                 return PlainTextResponse("ok")
+            case ["readyz"] if self._management.local.authority.refusal(None):
+                return PlainTextResponse("the local cluster is out of contact", 503)
             case ["readyz"]:
-                refusal = self._management.local.authority.refusal(None)
-                return (
-                    PlainTextResponse("the local cluster is out of contact", 503)
-                    if refusal
-                    else PlainTextResponse("ok")
-                )
+                return PlainTextResponse("ok")
             case ["v1-public" | "v3-public", *_]:
                 return await self._logins.serve(call, segments)
-        caller = await self._caller(call, cluster_id, False)
-        if segments == ["v3", "tokens"]:
-            return await self._logins.logout(call, caller, call.param("action") == "logoutAll")
+        return None
+
+    async def _guarded(self, call: Call, send: Send, caller: Caller, address: Address) -> ASGIApp | None:
+        root = f"{call.base}/k8s/clusters/{caller.cluster.id}" if address.prefix else call.base
+        socket, post = call.scope["type"] == "websocket", call.method == "POST"
+        match address.segments:
+            case ["v1", "logout"] if post:
+                return await self._logins.logout(call, caller, "all" in call.params)
+            case ["v3", "tokens"] if post and call.param("action") in ("logout", "logoutAll"):
+                return await self._logins.logout(call, caller, call.param("action") == "logoutAll")
+            case ["v3", *rest]:
+                return await self._v3.serve(call, send, caller, rest)
+            case ["v1", "subscribe"] if socket:
+                await self._sockets.serve(call, send, caller, root)
+                return None
+            case ["v1", "search"] if not (socket or address.prefix):
+                return await serve_search(call, caller, self._management, self._directories)
+            case [] | [""] | ["v1", *_] if not socket:
+                return await serve_v1(call, caller, self._directories, root, address.segments[1:])
         raise not_found("Drover serves nothing at this URL; start at /v1")
-
-    def _root(self, call: Call, caller: Caller, prefix: str) -> str:
-        return f"{call.base}/k8s/clusters/{caller.cluster.id}" if prefix else call.base
-
-    async def _caller(self, call: Call, cluster_id: str, in_cluster: bool) -> Caller:
-        credential = read_credential(call)
-        caller = await self._authenticator.authenticate(credential, cluster_id, in_cluster)
-        call.reply_headers.append(("x-api-cattle-auth", "true"))
-        browser.guard(call, caller.credential)
-        return caller
 
     async def _failure(self, call: Call, error: Exception, native: bool) -> Response:
         if not isinstance(error, ApiError):
@@ -127,7 +150,3 @@ class App:
             # Rancher sends this one status as a string.
             extra = {"status": "401"}
         return status_reply(call, error) if native else await error_reply(call, error, extra)
-
-
-def _logs_out(call: Call) -> bool:
-    return call.param("action") in ("logout", "logoutAll")

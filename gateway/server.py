@@ -7,14 +7,19 @@ import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
+from importlib.metadata import version
 from urllib.parse import urlsplit
 
 import uvicorn
 
+from gateway.apispec.cors import with_cors
 from gateway.app import App
 from gateway.clusters.registry import Registry
 from gateway.errors import ApiError, SetupError
 from gateway.kube.credentials import Credentials
+from gateway.management.bootstrap import bootstrap
+from gateway.management.reconcile.leader import Leader
+from gateway.management.reconcile.lease import LEASE_SECONDS
 from gateway.management.service import Management
 from gateway.settings import Settings
 from gateway.subscribe.messages import MAX_FRAME_BYTES
@@ -68,6 +73,7 @@ async def serve(
     """Until SIGINT or SIGTERM. `announce` takes the admin's password if one was just made up."""
     # Loading makes many short-lived objects and few cycles, so the collector can run far less often.
     gc.freeze()
+    url = settings.url(sock.getsockname()[1])
     gc.set_threshold(20_000, 20, 20)
     async with AsyncExitStack() as stack:
         registry = Registry(local, settings.caches)
@@ -77,13 +83,19 @@ async def serve(
             for file in settings.attach:
                 registry.attach(file)
             management = await Management.open(registry)
-            password = await management.bootstrap(settings.bootstrap_password)
+            stack.push_async_callback(management.close)
+            await management.start(_setting_defaults(settings, url))
+            password = await bootstrap(management, settings.bootstrap_password)
+            leader = Leader(management, f"{socket.gethostname()} {settings.host}:{sock.getsockname()[1]}")
+            stack.push_async_callback(leader.close)
+            leader.start()
+            await _admins_granted(management)
         except ApiError as error:
             raise SetupError(f"cannot use the cluster at {local.server}: {error.message}") from error
         app = App(settings, management)
         stack.push_async_callback(app.revocations.close)
         config = uvicorn.Config(
-            app,
+            with_cors(app, settings.front),
             http=HttpProtocol,
             ws=Channel,
             ws_max_size=MAX_FRAME_BYTES,
@@ -101,6 +113,21 @@ async def serve(
             ssl_keyfile=tls_files[1],
         )
         await _Server(config, app, lambda: announce(password)).serve([sock])
+
+
+def _setting_defaults(settings: Settings, url: str) -> dict[str, str]:
+    return {"server-url": url, "server-version": f"v{version('drover')}", "cacerts": settings.authority()}
+
+
+async def _admins_granted(management: Management) -> None:
+    """On a first start, the admin has no rights in Kubernetes until a reconciler has run."""
+    authority = management.local.authority
+    identities = map(management.access.identity, management.state.users.by_id.values())
+    admins = [identity for identity in identities if identity.admin]
+    await authority.changed.until(
+        lambda: all(authority.rights(admin).scope("*", "*", "*", False) for admin in admins),
+        2 * LEASE_SECONDS,
+    )
 
 
 def _tls_files(settings: Settings) -> tuple[str | None, str | None]:

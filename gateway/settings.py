@@ -23,3 +23,16 @@ class Settings:
     api_ui: Path | None = None
     sockets_per_user: int = 500
     bootstrap_password: str | None = field(default=None, repr=False)
+
+    def url(self, port: int) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        host = f"[{host}]" if ":" in host else host
+        return self.front.public_url or f"{'https' if self.tls else 'http'}://{host}:{port}"
+
+    @property
+    def ca_file(self) -> Path | None:
+        """Drover's own CA, if it serves a certificate from that."""
+        return self.data_dir / "ca.crt" if self.tls and not self.tls_files else None
+
+    def authority(self) -> str:
+        return self.ca_file.read_text() if self.ca_file else ""

@@ -46,3 +46,12 @@ def group_of(api_version: Any) -> str:
 
 def type_id(group: str, kind: str) -> str:
     return (f"{group}.{kind}" if group else kind).lower()
+
+
+def without_nulls(value: Any) -> Any:
+    """Kubernetes and its clients treat null as absent."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value if item is not None]
+    return value

@@ -23,6 +23,10 @@ class Signal:
         self.count = 0
         self._listeners: dict[Callable[[], object], None] = {}
 
+    @property
+    def listeners(self) -> int:
+        return len(self._listeners)
+
     def fire(self) -> None:
         self.count += 1
         for listener in tuple(self._listeners):

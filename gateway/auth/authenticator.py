@@ -7,9 +7,8 @@ from gateway.auth.credential import Credential
 from gateway.auth.impersonation import impersonate
 from gateway.clusters.cluster import Cluster
 from gateway.errors import denied, not_found, unauthorized
+from gateway.management.model import Token, User
 from gateway.management.service import Management
-from gateway.management.tokens import Token
-from gateway.management.users import User
 from gateway.signals import Answers
 
 # A review's answer is shared for this long. With the sweep of open streams that keeps within 2 s.
@@ -45,9 +44,9 @@ class Authenticator:
         self._reviews: Answers[Identity | None] = Answers(REVIEW_SECONDS)
 
     async def authenticate(
-        self, credential: Credential | None, cluster_id: str, in_cluster: bool = True
+        self, credential: Credential | None, cluster_id: str, about: str | None = None
     ) -> Caller:
-        """`in_cluster` is false for a URL that is not a cluster's own, where a token limited to one is refused."""
+        """`about` is the cluster that the URL belongs to, or "": a token limited to one works only there."""
         if credential is None:
             raise unauthorized()
         management = self._management
@@ -61,9 +60,9 @@ class Authenticator:
             if verified is None:
                 raise unauthorized()
             token, user = verified
-            if token.cluster_name and not (in_cluster and token.cluster_name == cluster_id):
+            if token.cluster_name and about not in (None, token.cluster_name):
                 raise unauthorized()
-            identity: Identity | None = management.users.identity(user)
+            identity: Identity | None = management.access.identity(user)
             assert identity
             if cluster is None or not management.may_enter(identity, cluster):
                 raise (not_found if identity.admin else denied)(

@@ -21,8 +21,12 @@ def set_cookie(call: Call, name: str, value: str, readable: bool = False) -> Non
 
 
 def offer_csrf_cookie(call: Call) -> None:
-    if not call.cookies.get(CSRF_COOKIE):
-        set_cookie(call, CSRF_COOKIE, secrets.token_hex(16), readable=True)
+    value = call.cookies.get(CSRF_COOKIE)
+    if not value:
+        set_cookie(call, CSRF_COOKIE, value := secrets.token_hex(16), readable=True)
+    # A page on another host cannot read the cookie.
+    if call.headers.get("origin") in call.front.allowed_origins and value.isalnum():
+        call.reply_headers.append(("x-api-csrf", value))
 
 
 def refuse_foreign_origin(call: Call) -> None:

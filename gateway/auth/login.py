@@ -13,7 +13,7 @@ from gateway.auth.credential import SESSION_COOKIE
 from gateway.auth.throttle import Throttle
 from gateway.errors import ApiError, denied, invalid_body, not_found
 from gateway.management.service import Management
-from gateway.management.tokens import KUBECONFIG_SECONDS, SESSION_SECONDS
+from gateway.management.tokens import Purpose
 
 MAX_LOGIN_BYTES = 16 << 10
 
@@ -80,20 +80,9 @@ class Logins:
         if not user.active:
             raise denied("this user is disabled")
 
-        description = attempt.description or ""
-        if kind == "kubeconfig":
-            prefix = f"kubeconfig-{user.name}"
-            issuing = tokens.issue(
-                user,
-                KUBECONFIG_SECONDS,
-                prefix=prefix,
-                derived=True,
-                cluster=cluster,
-                description=description,
-            )
-        else:
-            issuing = tokens.issue(user, SESSION_SECONDS, description=description)
-        token, text = await issuing
+        purpose = Purpose.KUBECONFIG if kind == "kubeconfig" else Purpose.SESSION
+        limit = cluster if kind == "kubeconfig" else ""
+        token, text = await tokens.issue(user, purpose, cluster=limit, description=attempt.description or "")
         if kind == "cookie":
             set_cookie(call, SESSION_COOKIE, text)
             if not call.from_browser:
@@ -110,12 +99,9 @@ class Logins:
 
     async def logout(self, call: Call, caller: Caller, everywhere: bool) -> Response:
         if caller.token:
-            records, current = self._management.tokens.records, caller.token
-            sessions = (
-                t for t in records.by_id.values() if t.user_id == current.user_id and not t.is_derived
-            )
-            for name in {current.name, *(token.name for token in sessions if everywhere)}:
-                await records.delete(name)
+            await self._management.tokens.records.delete(caller.token.name)
+            if everywhere:
+                await self._management.users.end_sessions(caller.token.user_id)
         set_cookie(call, SESSION_COOKIE, "")
         set_cookie(call, CSRF_COOKIE, "", readable=True)
         return empty(call, 200)

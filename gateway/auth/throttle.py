@@ -10,8 +10,8 @@ from gateway.errors import ApiError
 
 WINDOW_SECONDS = 60
 # Failures in the window: from one address for one name, and from one address for all names.
-MAX_PER_NAME = 5
-MAX_PER_ADDRESS = 30
+MAX_PER_NAME = 10
+MAX_PER_ADDRESS = 50
 
 
 class Throttle:

@@ -44,9 +44,17 @@ def local_cluster_options(command: F) -> F:
 
 @contextmanager
 def local_cluster(
-    kubeconfig: Path | None, context: str | None, in_cluster: bool, data_dir: Path, binaries: Path | None
+    kubeconfig: Path | None,
+    context: str | None,
+    in_cluster: bool,
+    data_dir: Path,
+    binaries: Path | None,
+    share: bool = False,
 ) -> Iterator[Credentials]:
-    """Starts the embedded control plane, and stops it again, if no other cluster is named."""
+    """Starts the embedded control plane, and stops it again, if no other cluster is named.
+
+    With `share`, one that another process is running is used as it is.
+    """
     if kubeconfig and in_cluster:
         raise click.UsageError("give --kubeconfig or --in-cluster, not both")
     if context and not kubeconfig:
@@ -60,6 +68,10 @@ def local_cluster(
     else:
         from gateway.embedded.plane import ControlPlane
 
+        plane = ControlPlane(data_dir / "control-plane", binaries=binaries)
+        if share and (running := plane.running_elsewhere()):
+            yield kubeconfigs.from_file(running)
+            return
         click.echo("Starting the embedded control plane…", err=True)
-        with ControlPlane(data_dir / "control-plane", binaries=binaries) as plane:
+        with plane:
             yield kubeconfigs.from_file(plane.kubeconfig)

@@ -153,11 +153,8 @@ def _allow_many_connections() -> None:
 
 
 def _announce(settings: "Settings", port: int, password: str | None) -> None:
-    host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(settings.host, settings.host)
-    host = f"[{host}]" if ":" in host and "[" not in host else host
-    url = settings.front.public_url or f"{'https' if settings.tls else 'http'}://{host}:{port}"
-    own_ca = settings.tls and not settings.tls_files
-    curl = "curl -s" + (f" --cacert {shlex.quote(str(settings.data_dir / 'ca.crt'))}" if own_ca else "")
+    url = settings.url(port)
+    curl = "curl -s" + (f" --cacert {shlex.quote(str(settings.ca_file))}" if settings.ca_file else "")
     login = f'{{"username":"admin","password":"{password or "PASSWORD"}"}}'
     lines = [
         f"Drover is serving {url}",

@@ -32,6 +32,10 @@ class Connection:
         self.lost_since: float | None = None
         self.changed = Signal()
 
+    def use(self, credentials: Credentials) -> None:
+        """Change to another credential for the same server. Requests under way keep the old one."""
+        self.client.credentials = credentials
+
     def actor(self, identity: Identity) -> Actor:
         if not identity.local:
             return Actor(identity.token, identity.impersonation)

@@ -31,6 +31,10 @@ _MASTERS = "system:masters"
 _FRONT_PROXY = "front-proxy-client"
 
 
+def kubeconfig_path(directory: Path, user: str) -> Path:
+    return directory / f"{user}.kubeconfig"
+
+
 class Layout:
     """Prepares `directory`, whose lock the caller holds, keeping what an earlier run left."""
 
@@ -154,7 +158,7 @@ class Layout:
             "contexts": [{"name": "local", "context": {"cluster": "local", "user": user}}],
             "current-context": "local",
         }
-        path = self._directory / f"{user}.kubeconfig"
+        path = kubeconfig_path(self._directory, user)
         write_atomically(path, json.dumps(config, indent=2).encode())
         return path
 

@@ -16,7 +16,7 @@ from typing import IO, Self
 
 from gateway.embedded.children import Child, Supervisor
 from gateway.embedded.install import APISERVER, CONTROLLER_MANAGER, ETCD, ensure_binaries
-from gateway.embedded.layout import Layout
+from gateway.embedded.layout import Layout, kubeconfig_path
 from gateway.errors import SetupError
 
 READY_TIMEOUT = 120.0
@@ -70,6 +70,17 @@ class ControlPlane:
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
+
+    def running_elsewhere(self) -> Path | None:
+        """The admin's kubeconfig, if another process is running this control plane."""
+        try:
+            with (self._directory / "lock").open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return kubeconfig_path(self._directory, "admin")
+        except FileNotFoundError:
+            pass
+        return None
 
     def kill(self, name: str) -> None:
         """Crash a program. It comes back by itself, on the same ports."""

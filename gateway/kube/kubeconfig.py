@@ -23,6 +23,7 @@ from gateway.documents import DocumentError, dump_yaml, load_yaml
 from gateway.errors import SetupError
 from gateway.kube import exec_plugin
 from gateway.kube.credentials import REREAD_INTERVAL, CredentialError, Credentials, Proof, Trust, bearer
+from gateway.shapes import without_nulls
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # What `kubectl config view` prints in place of a value. Both happen to be valid base64.
@@ -203,15 +204,7 @@ def _parse(text: str | bytes) -> _Config:
         or documents[0].get("kind") not in (None, "Config")
     ):
         raise KubeconfigError("this is not a kubeconfig: expected `kind: Config` with clusters and contexts")
-    return msgspec.convert(_without_nulls(documents[0]), _Config)
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value if item is not None]
-    return value
+    return msgspec.convert(without_nulls(documents[0]), _Config)
 
 
 def _select(config: _Config, name: str | None) -> tuple[str, _Cluster, _User]:

@@ -1,48 +1,56 @@
 """Creates the first admin. Any number of processes may do so at once, and any may die halfway."""
 
-import hashlib
-import secrets
-from typing import Any
-
-from gateway.cache.freshness import WRITE_SECONDS
-from gateway.kube.client import Client
-from gateway.management.kinds import NAMESPACES, ensure, manifest
-from gateway.management.users import ADMIN_ROLE, Users
-from gateway.signals import until
+from gateway.management.kinds import NAMESPACES, digest, random_text
+from gateway.management.roles import ADMIN_ROLE
+from gateway.management.service import Management
 
 USERNAME = "admin"
 
 
-def random_password() -> str:
-    return secrets.token_urlsafe(15).replace("-", "x").replace("_", "y")
+def _random_password() -> str:
+    return random_text(20)
 
 
-async def admin_id(client: Client) -> str:
-    """Derived from the cluster, so that racing processes agree on it without a lock."""
-    system = await client.call("GET", NAMESPACES.path(name="kube-system"))
-    return "user-" + hashlib.sha256(system["metadata"]["uid"].encode()).hexdigest()[:5]
-
-
-async def bootstrap(client: Client, users: Users, given: str | None) -> str | None:
+async def bootstrap(management: Management, given: str | None) -> str | None:
     """Gives the password if this process made one up, which it must then show."""
-    if users.records.by_id:
+    if len(management.state.users.feed.store.table):
         return None
-    id, password = await admin_id(client), given or random_password()
+    id, password = await _admin_id(management), given or _random_password()
     # Creating the Secret decides whose password holds. The User comes last: once it exists, all is there.
-    won = await users.passwords.set(id, password, replace=False)
-    await create_admin(client, users, id, must_change_password=given in (None, "", USERNAME))
+    won = await management.users.passwords.set(id, password, replace=False)
+    await _create_admin(management, id, must_change_password=given in (None, USERNAME))
     return password if won and not given else None
 
 
-async def create_admin(client: Client, users: Users, id: str, must_change_password: bool) -> None:
-    bindings = users.bindings.resource
-    await ensure(client, bindings, manifest(bindings, f"grb-{id}", globalRoleName=ADMIN_ROLE, userName=id))
-    fields: dict[str, Any] = {
-        "username": USERNAME,
-        "displayName": "Default Admin",
-        "principalIds": [f"local://{id}"],
-    }
-    resource = users.records.resource
-    await ensure(client, resource, manifest(resource, id, mustChangePassword=must_change_password, **fields))
-    signals = users.records.changed, users.bindings.changed
-    await until(signals, lambda: id in users.records.by_id and id in users.admins, WRITE_SECONDS)
+async def reset_admin(management: Management) -> str:
+    """Make `admin` an enabled admin with a new password, which is given, and end their sessions."""
+    user, password = management.users.named(USERNAME), _random_password()
+    id = user.name if user else await _admin_id(management)
+    await management.users.passwords.set(id, password)
+    await _create_admin(management, id, must_change_password=True)
+    await management.state.users.patch(
+        id, {"username": USERNAME, "enabled": True, "mustChangePassword": True}
+    )
+    await management.users.end_sessions(id)
+    return password
+
+
+async def _admin_id(management: Management) -> str:
+    """Derived from the cluster, so that racing processes agree on it without a lock."""
+    system = await management.state.client.call("GET", NAMESPACES.path(name="kube-system"))
+    return f"user-{digest(system['metadata']['uid'], 5)}"
+
+
+async def _create_admin(management: Management, id: str, must_change_password: bool) -> None:
+    state = management.state
+    await state.global_bindings.ensure(f"grb-{id}", globalRoleName=ADMIN_ROLE, userName=id)
+    if must_change_password and not state.users.by_id:
+        await management.settings.set("first-login", "true")
+    await state.users.ensure(
+        id,
+        username=USERNAME,
+        displayName="Default Admin",
+        enabled=True,
+        principalIds=[f"local://{id}"],
+        mustChangePassword=must_change_password,
+    )

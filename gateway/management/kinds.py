@@ -1,6 +1,8 @@
 """The custom resources that hold Drover's state, and how they are installed."""
 
 import hashlib
+import re
+import secrets
 from typing import Any
 
 import msgspec
@@ -18,17 +20,50 @@ OURS = {"app.kubernetes.io/managed-by": "drover"}
 
 # Holds cluster credentials, preferences and the Lease.
 SYSTEM_NAMESPACE = "drover-system"
+PASSWORD_NAMESPACE = "cattle-local-user-passwords"
 
 SECRETS = Resource("", "v1", "Secret", "secrets", namespaced=True)
-NAMESPACES = Resource("", "v1", "Namespace", "namespaces")
+# The type of the Secrets that hold Drover's own credentials.
+CREDENTIAL = "drover.cattle.io/credential"
+NAMESPACES = Resource("", "v1", "Namespace", "namespaces", verbs=("list", "watch"))
+RBAC = "rbac.authorization.k8s.io"
+CLUSTER_ROLES = Resource(RBAC, "v1", "ClusterRole", "clusterroles")
+CLUSTER_ROLE_BINDINGS = Resource(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings")
+ROLE_BINDINGS = Resource(RBAC, "v1", "RoleBinding", "rolebindings", namespaced=True)
 
-_DIGEST = "drover.cattle.io/digest"
+# On a project-wide secret and on its copies; the value is the project's name.
+PROJECT_SECRET = "management.cattle.io/project-scoped-secret"
+# A label with the digest of what Drover last wrote, so that an upgrade updates only what differs.
+DIGEST = "drover.cattle.io/digest"
+# Drover's own namespaces in the local cluster: the two above, and one for each cluster and each project.
+RESERVED_NAMESPACES = (
+    rf"^({SYSTEM_NAMESPACE}|{PASSWORD_NAMESPACE}|(local|c-[a-z0-9]{{5}})(-p-[a-z0-9]{{5}})?)$"
+)
+
+# No vowels, so that no name spells a word.
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _SERVED_SECONDS = 30
 
 
 def kind(name: str) -> Resource:
     declared = data.load("management")[name]
     return Resource(GROUP, VERSION, name, declared["plural"], declared.get("namespaced", False))
+
+
+def is_reserved(namespace: str) -> bool:
+    return bool(re.fullmatch(RESERVED_NAMESPACES, namespace))
+
+
+def random_text(length: int) -> str:
+    return "".join(secrets.choice(_ALPHABET) for _ in range(length))
+
+
+def generated_name(resource: Resource) -> str:
+    return f"{data.load('management')[resource.kind].get('prefix', '')}{random_text(5)}"
+
+
+def digest(value: object, length: int = 32) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:length]
 
 
 def manifest(resource: Resource, name: str, namespace: str = "", **fields: Any) -> dict[str, Any]:
@@ -44,6 +79,17 @@ def manifest(resource: Resource, name: str, namespace: str = "", **fields: Any) 
 async def ensure(client: Client, resource: Resource, obj: dict[str, Any]) -> Any:
     """Create an object unless one of that name exists. Gives the new object, else None."""
     return await client.attempt("POST", resource.path(obj["metadata"].get("namespace", "")), obj, unless=409)
+
+
+async def ensure_namespace(client: Client, name: str) -> None:
+    await ensure(client, NAMESPACES, manifest(NAMESPACES, name))
+
+
+async def remove_namespace(client: Client, name: str) -> None:
+    """Only if Drover made it."""
+    found = await client.attempt("GET", NAMESPACES.path(name=name), unless=404)
+    if found and OURS.items() <= found["metadata"].get("labels", {}).items():
+        await client.attempt("DELETE", NAMESPACES.path(name=name), unless=404)
 
 
 async def install_kinds(client: Client, cache: Cache) -> None:
@@ -62,7 +108,7 @@ async def install_kinds(client: Client, cache: Cache) -> None:
         row = found[name]
         if row is None:
             await ensure(client, crds, crd)
-        elif row.labels.get(_DIGEST) != crd["metadata"]["labels"][_DIGEST]:
+        elif row.labels.get(DIGEST) != crd["metadata"]["labels"][DIGEST]:
             crd["metadata"]["resourceVersion"] = str(row.revision)
             await client.attempt("PUT", crds.path(name=name), crd, unless=409)
     ids = [kind(name).id for name in data.load("management")]
@@ -96,5 +142,6 @@ def _definition(crds: Resource, name: str) -> dict[str, Any]:
         "names": {"kind": name, "plural": resource.plural},
         "versions": [version],
     }
-    digest = hashlib.sha256(msgspec.json.encode(spec)).hexdigest()[:32]
-    return manifest(crds, f"{resource.plural}.{GROUP}", metadata={"labels": {_DIGEST: digest}}, spec=spec)
+    return manifest(
+        crds, f"{resource.plural}.{GROUP}", metadata={"labels": {DIGEST: digest(spec)}}, spec=spec
+    )

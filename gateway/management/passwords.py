@@ -9,9 +9,15 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from gateway.kube.client import MERGE_PATCH, Client
-from gateway.management.kinds import NAMESPACES, SECRETS, ensure, manifest
+from gateway.management.kinds import (
+    CREDENTIAL,
+    PASSWORD_NAMESPACE,
+    SECRETS,
+    ensure,
+    ensure_namespace,
+    manifest,
+)
 
-NAMESPACE = "cattle-local-user-passwords"
 # Each hash takes 64 MiB and a core for a moment, in a thread.
 _PARALLEL_HASHES = 2
 
@@ -37,7 +43,9 @@ class Passwords:
         self._hashing = asyncio.Semaphore(_PARALLEL_HASHES)
 
     async def check(self, user_id: str | None, password: str) -> bool:
-        secret = await self._client.attempt("GET", SECRETS.path(NAMESPACE, user_id or "-"), unless=404)
+        secret = await self._client.attempt(
+            "GET", SECRETS.path(PASSWORD_NAMESPACE, user_id or "-"), unless=404
+        )
         encoded = (secret or {}).get("data", {}).get("password")
         stored = base64.b64decode(encoded).decode(errors="replace") if user_id and encoded else None
         async with self._hashing:
@@ -47,11 +55,16 @@ class Passwords:
         """False if the user has a password and it was not to be replaced."""
         async with self._hashing:
             content = {"stringData": {"password": await asyncio.to_thread(_hasher.hash, password)}}
-        await ensure(self._client, NAMESPACES, manifest(NAMESPACES, NAMESPACE))
-        if await ensure(self._client, SECRETS, manifest(SECRETS, user_id, NAMESPACE, **content)):
+        await ensure_namespace(self._client, PASSWORD_NAMESPACE)
+        if await ensure(
+            self._client, SECRETS, manifest(SECRETS, user_id, PASSWORD_NAMESPACE, type=CREDENTIAL, **content)
+        ):
             return True
         if replace:
             await self._client.call(
-                "PATCH", SECRETS.path(NAMESPACE, user_id), content, content_type=MERGE_PATCH
+                "PATCH", SECRETS.path(PASSWORD_NAMESPACE, user_id), content, content_type=MERGE_PATCH
             )
         return replace
+
+    async def remove(self, user_id: str) -> None:
+        await self._client.attempt("DELETE", SECRETS.path(PASSWORD_NAMESPACE, user_id), unless=404)

@@ -3,22 +3,17 @@
 import hashlib
 
 from gateway.access.identity import Identity
-from gateway.cache.cache import Cache
 from gateway.errors import invalid_body
-from gateway.kube.client import Client
 from gateway.management.kinds import SYSTEM_NAMESPACE
-from gateway.management.records import Record, Records
+from gateway.management.model import Preference
+from gateway.management.records import Records
 
 MAX_BYTES = 256 << 10
 
 
-class Preference(Record):
-    data: dict[str, str] = {}
-
-
 class Preferences:
-    def __init__(self, client: Client, cache: Cache) -> None:
-        self.records = Records("Preference", Preference, client, cache)
+    def __init__(self, records: Records[Preference]) -> None:
+        self.records = records
 
     def get(self, identity: Identity) -> dict[str, str] | None:
         stored = self.records.by_id.get(f"{SYSTEM_NAMESPACE}/{_name(identity)}")

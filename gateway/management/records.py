@@ -1,40 +1,24 @@
 """One management kind, decoded and kept current from the local cluster's cache."""
 
+import asyncio
 import logging
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from msgspec import Struct
 
 from gateway.cache.cache import Cache, Feed
+from gateway.cache.freshness import WRITE_SECONDS
 from gateway.cache.row import Row
 from gateway.errors import unavailable
 from gateway.kube.client import MERGE_PATCH, Client
 from gateway.kube.resources import object_id
 from gateway.kube.tables import revision_of
-from gateway.management.kinds import kind, manifest
+from gateway.management.kinds import ensure, generated_name, kind, manifest
+from gateway.management.model import Record
 from gateway.signals import Signal
 
 logger = logging.getLogger(__name__)
-
-
-class Metadata(Struct, rename="camel"):
-    name: str
-    namespace: str = ""
-    uid: str = ""
-    resource_version: str = ""
-    creation_timestamp: str = ""
-    deletion_timestamp: str = ""
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
-class Record(Struct, rename="camel"):
-    metadata: Metadata
-
-    @property
-    def name(self) -> str:
-        return self.metadata.name
 
 
 R = TypeVar("R", bound=Record)
@@ -43,11 +27,13 @@ R = TypeVar("R", bound=Record)
 class Records(Generic[R]):
     """Its writes are made as Drover, and return once they show in `by_id`."""
 
-    def __init__(self, kind_name: str, shape: type[R], client: Client, cache: Cache) -> None:
-        self.resource = kind(kind_name)
+    def __init__(self, shape: type[R], client: Client, cache: Cache) -> None:
+        self.resource = kind(shape.__name__)
         self.by_id: dict[str, R] = {}
         self.changed = Signal()
-        self._shape = shape
+        # Held from the check that a name is free until the write that takes it.
+        self.naming = asyncio.Lock()
+        self.shape = shape
         self._client = client
         self._cache = cache
         self._feed: Feed | None = None
@@ -65,7 +51,7 @@ class Records(Generic[R]):
             self.by_id.pop(old.id, None)
         if new:
             try:
-                self.by_id[new.id] = new.decode(self._shape)
+                self.by_id[new.id] = new.decode(self.shape)
             except msgspec.ValidationError as error:
                 logger.warning("Ignoring %s %r: %s", self.resource.kind, new.id, error)
         self.changed.fire()
@@ -80,14 +66,30 @@ class Records(Generic[R]):
         await self.feed.reflector.ready()
         await self.feed.freshness.settled()
 
+    def exists(self, id: str) -> bool:
+        """True also for an object that is stored but cannot be read."""
+        return self.feed.store.table.get(id) is not None
+
     async def fetch(self, name: str, namespace: str = "") -> R | None:
         """From the API server, for what another process may have written a moment ago."""
         found = await self._client.attempt("GET", self.resource.path(namespace, name), unless=404)
-        return None if found is None else msgspec.convert(found, self._shape)
+        return None if found is None else msgspec.convert(found, self.shape)
 
     async def create(self, name: str, namespace: str = "", **fields: Any) -> R:
-        obj = manifest(self.resource, name, namespace, **fields)
+        """An empty name is generated."""
+        obj = manifest(self.resource, name or generated_name(self.resource), namespace, **fields)
         return await self._written(await self._client.call("POST", self.resource.path(namespace), obj))
+
+    async def ensure(self, name: str, namespace: str = "", **fields: Any) -> None:
+        """Create the object unless it exists."""
+        id = object_id(namespace, name)
+        if not self.exists(id):
+            await ensure(self._client, self.resource, manifest(self.resource, name, namespace, **fields))
+            await self.changed.until(lambda: self.exists(id), WRITE_SECONDS)
+
+    async def remove_all(self, unwanted: Callable[[R], object]) -> None:
+        for record in [record for record in self.by_id.values() if unwanted(record)]:
+            await self.delete(record.name, record.metadata.namespace)
 
     async def put(self, name: str, namespace: str = "", **fields: Any) -> R:
         """Create the object, or replace the fields that an earlier `put` gave it."""
@@ -107,17 +109,10 @@ class Records(Generic[R]):
             await self._written(reply)
 
     async def _written(self, obj: dict[str, Any]) -> R:
-        record = msgspec.convert(obj, self._shape)
+        record = msgspec.convert(obj, self.shape)
         metadata = record.metadata
         self.feed.freshness.expect(
             "", object_id(metadata.namespace, metadata.name), revision_of(metadata.resource_version)
         )
         await self.feed.freshness.settled()
         return record
-
-
-def owned_by(records: Records[R], owner: R) -> dict[str, Any]:
-    """Metadata that has Kubernetes delete an object with its owner."""
-    resource = records.resource
-    reference = {"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name}
-    return {"ownerReferences": [reference | {"uid": owner.metadata.uid}]}

@@ -1,33 +1,35 @@
 """Login sessions and API tokens. A token is `name:secret`; only the secret's hash is stored."""
 
 import asyncio
+import enum
 import hashlib
 import hmac
 import math
 import re
-import secrets
 import time
 
-from gateway.cache.cache import Cache
-from gateway.kube.client import Client
-from gateway.management.records import Record, Records, owned_by
-from gateway.management.users import User, Users
+from gateway.errors import ApiError, invalid_body
+from gateway.management.kinds import random_text
+from gateway.management.model import Token, User
+from gateway.management.settings import Settings
+from gateway.management.state import State
 from gateway.signals import Answers
-from gateway.times import MINUTE, format_time, parse_time
-
-SESSION_SECONDS = 960 * MINUTE
-KUBECONFIG_SECONDS = 43200 * MINUTE
+from gateway.times import MINUTE, YEAR, format_time
 
 # Anything of this shape is Drover's and is never shown to a cluster, valid or not.
 TOKEN_SHAPE = re.compile(r"(?:token|kubeconfig)-[^:]*:")
+MAX_TOKENS_PER_USER = 10_000
+MAX_DESCRIPTION_LENGTH = 1024
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
-# No vowels, so that no name spells a word.
-_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _PARALLEL_LOOKUPS = 4
 
 
-def random_suffix(length: int = 5) -> str:
-    return "".join(secrets.choice(_ALPHABET) for _ in range(length))
+class Purpose(enum.Enum):
+    """The setting that gives a token's lifetime."""
+
+    SESSION = "auth-user-session-ttl-minutes"
+    API = "auth-token-default-ttl-minutes"
+    KUBECONFIG = "kubeconfig-default-token-ttl-minutes"
 
 
 def _digest(secret: str) -> str:
@@ -35,54 +37,59 @@ def _digest(secret: str) -> str:
     return "sha256:" + hashlib.sha256(secret.encode()).hexdigest()
 
 
-class Token(Record):
-    user_id: str = ""
-    # A later user of the same name does not inherit the token.
-    user_uid: str = ""
-    hash: str = ""
-    description: str = ""
-    expires_at: str = ""
-    enabled: bool | None = None
-    # False for a login session.
-    is_derived: bool = False
-    # The only cluster that it works for, if it is limited to one.
-    cluster_name: str = ""
-
-    @property
-    def expired(self) -> bool:
-        return time.time() >= ((parse_time(self.expires_at) or 0) if self.expires_at else math.inf)
-
-
 class Tokens:
-    def __init__(self, client: Client, cache: Cache, users: Users) -> None:
-        self.records = Records("Token", Token, client, cache)
-        self._users = users
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.records = state.tokens
+        self._users = state.users
+        self._settings = settings
         self._lookups: Answers[Token | None] = Answers(0)
         self._looking = asyncio.Semaphore(_PARALLEL_LOOKUPS)
+        self._by_user: tuple[int, dict[str, list[str]]] = -1, {}
+
+    def of(self, user_id: str) -> list[str]:
+        """The names of a user's tokens."""
+        if self._by_user[0] != self.records.changed.count:
+            self._by_user = self.records.changed.count, {}
+            for token in self.records.by_id.values():
+                self._by_user[1].setdefault(token.user_id, []).append(token.name)
+        return self._by_user[1].get(user_id, [])
 
     async def issue(
         self,
         user: User,
-        seconds: float,
+        purpose: Purpose,
         *,
-        prefix: str = "token-",
-        derived: bool = False,
+        milliseconds: int = 0,
         cluster: str = "",
         description: str = "",
+        provider: str = "local",
     ) -> tuple[Token, str]:
-        """The record, and the token's text, which cannot be had again."""
-        secret = random_suffix(54)
+        """The record, and the token's text, which cannot be had again. A lifetime of 0 takes the default."""
+        if milliseconds < 0:
+            raise invalid_body("ttl may not be negative", "ttl")
+        if len(description) > MAX_DESCRIPTION_LENGTH:
+            raise invalid_body(
+                f"a description may have at most {MAX_DESCRIPTION_LENGTH} characters", "description"
+            )
+        if len(self.of(user.name)) >= MAX_TOKENS_PER_USER and purpose is not Purpose.SESSION:
+            raise ApiError(422, "MaxLimitExceeded", f"a user may have at most {MAX_TOKENS_PER_USER} tokens")
+        wanted = milliseconds or self._settings.number(purpose.value) * MINUTE * 1000
+        longest = self._settings.number("auth-token-max-ttl-minutes") * MINUTE * 1000
+        ttl = min(min(filter(None, (wanted, longest)), default=0), 100 * YEAR * 1000)
+        prefix = f"kubeconfig-{user.name}" if purpose is Purpose.KUBECONFIG else "token-"
+        name, secret = prefix + random_text(5), random_text(54)
+        while self.records.exists(name):
+            name = prefix + random_text(5)
         token = await self.records.create(
-            "",
-            metadata={"generateName": prefix, **owned_by(self._users.records, user)},
+            name,
             userId=user.name,
-            userUid=user.metadata.uid,
             hash=_digest(secret),
-            authProvider="local",
+            authProvider=provider,
             description=description,
-            ttl=int(seconds * 1000),
-            expiresAt=format_time(math.ceil(time.time() + seconds)),
-            isDerived=derived,
+            ttl=ttl,
+            expiresAt=format_time(math.ceil(time.time() + ttl / 1000)) if ttl else "",
+            enabled=True,
+            isDerived=purpose is not Purpose.SESSION,
             clusterName=cluster,
         )
         return token, f"{token.name}:{secret}"
@@ -94,16 +101,12 @@ class Tokens:
             token = await self._lookups.get(name, lambda: self._fetch(name))
         if token is None or not hmac.compare_digest(token.hash.encode(), _digest(secret).encode()):
             return None
-        user = self._users.records.by_id.get(token.user_id)
-        if user is None or user.metadata.uid != token.user_uid or not user.active:
+        # Another process may have made the user together with the token.
+        user = self._users.by_id.get(token.user_id) or await self._users.fetch(token.user_id or "-")
+        if user is None or not user.active or not token.enabled or token.metadata.deletion_timestamp:
             return None
-        revoked = token.enabled is False or token.metadata.deletion_timestamp
-        return None if revoked or token.expired else (token, user)
+        return None if token.expired else (token, user)
 
     async def _fetch(self, name: str) -> Token | None:
         async with self._looking:
             return await self.records.fetch(name)
-
-    async def sweep(self) -> None:
-        for token in [token for token in self.records.by_id.values() if token.expired]:
-            await self.records.delete(token.name)

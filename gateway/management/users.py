@@ -1,53 +1,66 @@
-"""Drover's own users, and the identity that each has in every cluster."""
+"""Drover's own users: finding them, their passwords, and removing all that is theirs."""
 
-from gateway.access.identity import Identity
-from gateway.cache.cache import Cache
-from gateway.kube.client import Client
+from gateway.errors import invalid_body
+from gateway.management.kinds import SYSTEM_NAMESPACE
+from gateway.management.model import User
 from gateway.management.passwords import Passwords
-from gateway.management.records import Record, Records
+from gateway.management.settings import Settings
+from gateway.management.state import State
 
-ADMIN_ROLE = "admin"
-GROUPS = ("system:authenticated", "system:cattle:authenticated")
-
-
-class User(Record):
-    username: str = ""
-    display_name: str = ""
-    enabled: bool | None = None
-    must_change_password: bool = False
-
-    @property
-    def active(self) -> bool:
-        # The name becomes the Kubernetes user, so it may never be one that Kubernetes gives a meaning.
-        return self.enabled is not False and not self.metadata.deletion_timestamp and ":" not in self.name
-
-
-class GlobalRoleBinding(Record):
-    global_role_name: str = ""
-    user_name: str = ""
+MAX_PASSWORD_LENGTH = 1024
 
 
 class Users:
-    def __init__(self, client: Client, cache: Cache) -> None:
-        self.records = Records("User", User, client, cache)
-        self.bindings = Records("GlobalRoleBinding", GlobalRoleBinding, client, cache)
-        self.passwords = Passwords(client)
-        self._admins: tuple[int, frozenset[str]] = -1, frozenset()
-
-    @property
-    def admins(self) -> frozenset[str]:
-        if self._admins[0] != self.bindings.changed.count:
-            bindings = self.bindings.by_id.values()
-            found = frozenset(
-                binding.user_name for binding in bindings if binding.global_role_name == ADMIN_ROLE
-            )
-            self._admins = self.bindings.changed.count, found
-        return self._admins[1]
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.records = state.users
+        self.passwords = Passwords(state.client)
+        self._state = state
+        self._settings = settings
 
     def named(self, username: str) -> User | None:
+        """Should two processes have given out one name at the same moment, it is the first user's."""
+        found = (user for user in self.records.by_id.values() if username and user.username == username)
+        return min(found, key=lambda user: (user.metadata.creation_timestamp, user.name), default=None)
+
+    def with_principal(self, principal_id: str) -> User | None:
         return next(
-            (user for user in self.records.by_id.values() if username and user.username == username), None
+            (user for user in self.records.by_id.values() if principal_id in user.principal_ids), None
         )
 
-    def identity(self, user: User) -> Identity:
-        return Identity(user.name, GROUPS, admin=user.name in self.admins)
+    def as_subject(self, user_id: str) -> dict[str, str]:
+        """The fields by which a binding names a user."""
+        user = self.records.by_id.get(user_id)
+        return {"userName": user_id, "userPrincipalName": next(iter(user.principal_ids), "") if user else ""}
+
+    def check_password(self, username: str, password: str, field: str) -> None:
+        least = self._settings.number("password-min-length")
+        if not max(least, 1) <= len(password) <= MAX_PASSWORD_LENGTH:
+            raise invalid_body(f"a password needs {least} to {MAX_PASSWORD_LENGTH} characters", field)
+        if password == username:
+            raise invalid_body("a password must differ from the username", field)
+
+    async def set_password(
+        self, user: User, password: str, field: str = "newPassword", first: bool = False
+    ) -> None:
+        """The caller's right to do so has been checked. A `first` password leaves mustChangePassword as it is."""
+        if user.service_user or not user.username:
+            raise invalid_body("this user does not log in with a password", field)
+        self.check_password(user.username, password, field)
+        await self.passwords.set(user.name, password)
+        if not first:
+            await self.records.patch(user.name, {"mustChangePassword": False})
+            await self._settings.set("first-login", "false")
+
+    async def end_sessions(self, user_id: str, but: str = "") -> None:
+        tokens = self._state.tokens
+        await tokens.remove_all(
+            lambda token: token.user_id == user_id and not token.is_derived and token.name != but
+        )
+
+    async def purge(self, user_id: str) -> None:
+        """Remove what belonged to a user who has been deleted."""
+        await self.passwords.remove(user_id)
+        for records in self._state.bindings:
+            await records.remove_all(lambda binding: binding.user_name == user_id)
+        await self._state.tokens.remove_all(lambda token: token.user_id == user_id)
+        await self._state.preferences.delete(user_id, SYSTEM_NAMESPACE)

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from gateway.access.identity import Identity
 from gateway.access.rights import Rights
 from gateway.clusters.cluster import Cluster, Live
+from gateway.kube.resources import Resource
+from gateway.management.kinds import GROUP, SECRETS
 from gateway.management.service import Management
 from gateway.v1.builtins import ApiGroups, ApiRoots, Subscribe, SyncStatuses, UserPreferences
 from gateway.v1.clusters import Clusters
 from gateway.v1.computed import Declared
 from gateway.v1.counts import Counts
 from gateway.v1.kubetype import KubeType
+from gateway.v1.managed import ManagedType, ProjectSecrets
 from gateway.v1.schemas import OpenAPI, SchemaDefinitions, Schemas
 from gateway.v1.types import Type, Viewer
 
@@ -50,6 +53,8 @@ class _Directory:
     def __init__(self, live: Live, openapi: OpenAPI, own: list[Type], management: Management) -> None:
         self._management = management
         self._cache = live.cache
+        self._local = live is management.local
+        self._unlisted: dict[str, Type] = {}
         self._openapi = openapi
         self._own = {type.id: type for type in own}
         self._resources: object = None
@@ -67,9 +72,7 @@ class _Directory:
                     and kept.resource == resource
                     and kept.feed is cache.feeds.get(id)
                 )
-                self._types[id] = (
-                    kept if kept and unchanged else KubeType(resource, cache, self._openapi.description)
-                )
+                self._types[id] = kept if kept and unchanged else self._kind(resource)
             self._types |= self._own
             types = self._types.values()
             self._by_any_name = {type.plural.lower(): type for type in types} | {
@@ -77,10 +80,18 @@ class _Directory:
             }
         return self._types
 
+    def _kind(self, resource: Resource) -> KubeType:
+        parts = resource, self._cache, self._openapi.description
+        if self._local and resource.id == SECRETS.id:
+            self._unlisted[ProjectSecrets.ID] = ProjectSecrets(*parts, self._management)
+        if self._local and resource.group == GROUP and resource.kind in self._management.state.by_kind:
+            return ManagedType(*parts, self._management)
+        return KubeType(*parts)
+
     def management_rights(self, identity: Identity) -> Rights | None:
         return self._management.rights(identity)
 
     def find(self, viewer: Viewer, name: str) -> Type | None:
         """By id, else by id or plural in any case. None also for a type that is hidden from the caller."""
-        type = self.all().get(name) or self._by_any_name.get(name.lower())
+        type = self.all().get(name) or self._by_any_name.get(name.lower()) or self._unlisted.get(name)
         return type if type and type.visible(viewer) else None

@@ -1,0 +1,92 @@
+"""Guards projects."""
+
+from gateway.errors import ApiError, denied, not_allowed
+from gateway.management.admission.guard import Guard, Request, fixed, required, unknown
+from gateway.management.kinds import GROUP, ensure_namespace
+from gateway.management.model import Project, backing_namespace
+from gateway.management.projects import SYSTEM_PROJECT
+from gateway.management.quotas import CONTAINER_KEYS, QUOTA_KEYS, amounts
+
+_TOTAL, _DEFAULT = "resourceQuota", "namespaceDefaultResourceQuota"
+
+
+class ProjectGuard(Guard[Project]):
+    names_itself = True
+
+    def namespace(self, new: Project) -> str:
+        new.spec.cluster_name = new.spec.cluster_name or new.metadata.namespace
+        required(new.spec.cluster_name, "clusterId")
+        return new.spec.cluster_name
+
+    async def create(self, request: Request, new: Project) -> None:
+        state = request.management.state
+        if not state.is_managed(new.spec.cluster_name):
+            raise unknown("managed cluster", new.spec.cluster_name, "clusterId")
+        new.spec.resource_quota.used_limit = {}
+        _check(new)
+        new.status.backing_namespace = backing_namespace(new.id)
+        if not request.dry_run:
+            await ensure_namespace(state.client, new.status.backing_namespace)
+
+    async def update(self, request: Request, old: Project, new: Project) -> None:
+        fixed(old.spec, new.spec, cluster_name="clusterId")
+        new.status, new.spec.resource_quota.used_limit = old.status, old.spec.resource_quota.used_limit
+        _check(new)
+        # A quota is the cluster's limit on the project, so the project's own owners cannot lift it.
+        in_cluster = request.management.access.rights(request.identity).scope(
+            "update", GROUP, "projects", True
+        )
+        if new.spec.resource_quota.limit != old.spec.resource_quota.limit and not in_cluster.allows(
+            old.metadata.namespace
+        ):
+            raise denied("changing a project's quota needs the right to manage all of the cluster's projects")
+
+    async def delete(self, request: Request, old: Project) -> None:
+        if old.metadata.labels.get(SYSTEM_PROJECT) == "true":
+            raise not_allowed("the System project cannot be deleted")
+
+    async def written(self, request: Request, old: Project | None, new: Project | None) -> None:
+        management = request.management
+        if old and not new:
+            await management.projects.purge(old.id, management.registry.clusters.get(old.metadata.namespace))
+        if new and not old:
+            for role in [
+                each for each in management.state.templates.by_id.values() if each.project_creator_default
+            ]:
+                await management.state.project_bindings.ensure(
+                    f"creator-{role.name}",
+                    new.status.backing_namespace,
+                    projectName=new.id,
+                    roleTemplateName=role.name,
+                    **management.users.as_subject(request.identity.user),
+                )
+
+
+def _check(project: Project) -> None:
+    spec = project.spec
+    required(spec.display_name, "name")
+    total = amounts(spec.resource_quota.limit, QUOTA_KEYS, _TOTAL)
+    default = amounts(spec.namespace_default_resource_quota.limit, QUOTA_KEYS, _DEFAULT)
+    limits = amounts(spec.container_default_resource_limit, CONTAINER_KEYS, "containerDefaultResourceLimit")
+    spec.resource_quota.limit = {key: spec.resource_quota.limit[key] for key in total}
+    spec.namespace_default_resource_quota.limit = {
+        key: spec.namespace_default_resource_quota.limit[key] for key in default
+    }
+    spec.container_default_resource_limit = {
+        key: spec.container_default_resource_limit[key] for key in limits
+    }
+    for key in sorted(total.keys() ^ default.keys()):
+        field = _DEFAULT if key in total else _TOTAL
+        raise ApiError(422, "MissingRequired", f"{field} needs a limit for {key} too", field)
+    for others, what, field in (
+        (default, "one namespace's default", _DEFAULT),
+        (
+            amounts(spec.resource_quota.used_limit, QUOTA_KEYS, _TOTAL),
+            "what its namespaces already have",
+            _TOTAL,
+        ),
+    ):
+        for key in (key for key in total if others.get(key, 0) > total[key]):
+            raise ApiError(
+                422, "MaxLimitExceeded", f"the project's limit for {key} is less than {what}", field
+            )

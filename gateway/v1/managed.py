@@ -1,0 +1,66 @@
+"""Management kinds in the local cluster's /v1, under Drover's own rights and guards.
+
+A Kubernetes identity has no such rights: for it these are custom resources like any others.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from gateway.access.rights import CLUSTER_WIDE, Rights, grants_of
+from gateway.cache.cache import Cache
+from gateway.clusters.writer import Objects
+from gateway.kube.resources import Resource
+from gateway.management.access import READ, named
+from gateway.management.admission.secrets import ProjectSecretWriter, secret_rights
+from gateway.management.admission.writer import ManagedWriter
+from gateway.management.kinds import GROUP
+from gateway.management.records import Records
+from gateway.management.service import Management
+from gateway.v1.kubetype import KubeType
+from gateway.v1.types import Viewer
+
+Describe = Callable[[Resource], str]
+
+
+class ManagedType(KubeType):
+    def __init__(
+        self, resource: Resource, cache: Cache, description: Describe, management: Management
+    ) -> None:
+        super().__init__(resource, cache, description)
+        self._management = management
+        self._records: Records[Any] = management.state.by_kind[resource.kind]
+
+    def rights(self, viewer: Viewer) -> Rights:
+        management, identity = self._management, viewer.identity
+        if self._records is management.state.tokens and identity.local and not identity.admin:
+            # No role reaches another user's tokens. The name "-" keeps the type in the schemas of a user with none.
+            own = named(
+                (*READ, "update", "patch", "delete"), "tokens", "-", *management.tokens.of(identity.user)
+            )
+            return management.access.share(grants_of({own: {CLUSTER_WIDE}}))
+        return management.rights(identity) or viewer.rights
+
+    def objects(self, viewer: Viewer) -> Objects:
+        if not viewer.identity.local:
+            return super().objects(viewer)
+        return ManagedWriter(self._management, viewer.identity, self._records, self.rights(viewer))
+
+
+class ProjectSecrets(KubeType):
+    """The Secrets of projects' backing namespaces. /v3 serves them; they are not among /v1's schemas."""
+
+    ID = f"{GROUP}.projectsecret"
+
+    def __init__(
+        self, resource: Resource, cache: Cache, description: Describe, management: Management
+    ) -> None:
+        super().__init__(resource, cache, description)
+        self._management = management
+
+    def rights(self, viewer: Viewer) -> Rights:
+        return secret_rights(self._management, viewer.identity) if viewer.identity.local else viewer.rights
+
+    def objects(self, viewer: Viewer) -> Objects:
+        if not viewer.identity.local:
+            return super().objects(viewer)
+        return ProjectSecretWriter(self._management, viewer.identity, self.rights(viewer))
