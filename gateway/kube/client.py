@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 import aiohttp
 import msgspec
@@ -22,6 +22,8 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 CONNECT_SECONDS = 10
+# Each warning is a header, and a manifest with unknown fields can earn a few hundred.
+MAX_REPLY_HEADERS = 1000
 # The API server gives up on an ordinary request after 60 s.
 REQUEST_TIMEOUT = ClientTimeout(total=65, sock_connect=CONNECT_SECONDS)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
@@ -83,15 +85,12 @@ class Client:
         # Compression pays on a network; on loopback it only takes CPU from both sides.
         near = URL(credentials.server).host in ("127.0.0.1", "localhost", "::1")
         self._encoding = "identity" if near else "gzip"
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=_keepalive_socket),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-            read_bufsize=1 << 18,
-        )
+        self._session = _session(reuse=True)
+        self._single_use = _session(reuse=False)
 
     async def close(self) -> None:
         await self._session.close()
+        await self._single_use.close()
 
     async def login(self, actor: Actor) -> Login:
         """The TLS context and headers that authenticate a request, before impersonation."""
@@ -113,14 +112,18 @@ class Client:
         body: Any = None,
         timeout: ClientTimeout = REQUEST_TIMEOUT,
         decompress: bool = True,
+        reuse: bool = True,
     ) -> AsyncIterator[ClientResponse]:
-        """Send a request as it is and give the reply, whatever its status. `target` is already escaped."""
-        credentials = self.credentials
+        """Send a request as it is and give the reply, whatever its status. `target` is already escaped.
+
+        An upgrade must not `reuse`: even a refused one may leave its connection joined to a kubelet or a pod.
+        """
+        credentials, session = self.credentials, self._session if reuse else self._single_use
         headers = [*headers, *actor.impersonation]
         try:
             for last_try in (not (body is None or isinstance(body, bytes)), True):
                 login = await self.login(actor)
-                async with self._session.request(
+                async with session.request(
                     method,
                     URL(credentials.server + target, encoded=True),
                     headers=[*headers, *login.headers.items()],
@@ -132,7 +135,7 @@ class Client:
                     allow_redirects=False,
                     auto_decompress=decompress,
                 ) as response:
-                    if response.status != 401 or _RELAYED.match(target):
+                    if response.status != 401 or _RELAYED.match(unquote(target)):
                         yield response
                         return
                 if actor.token is not None:
@@ -212,6 +215,16 @@ def unreachable(error: Exception) -> ApiError:
     else:
         cause = "the connection broke"
     return unavailable(f"cannot reach the cluster's API server: {cause}")
+
+
+def _session(reuse: bool) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, force_close=not reuse, socket_factory=_keepalive_socket),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        read_bufsize=1 << 18,
+        max_headers=MAX_REPLY_HEADERS,
+    )
 
 
 def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:

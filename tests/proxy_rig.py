@@ -1,0 +1,159 @@
+"""A cluster reached the hard way: through a CONNECT proxy, by another TLS name, and under a path prefix."""
+
+import asyncio
+import base64
+import json
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from bench.rig.channels import Request
+from bench.rig.kube import RBAC
+from bench.rig.kubelet import race
+from bench.rig.listener import Listener
+from bench.rig.objects import named
+from gateway.kube.kubeconfig import from_file
+from gateway.pki import Authority
+
+PREFIX = "/behind/prefix"
+# A workload's page, as the API server's own proxy would offer it. The front answers these from `scripts`.
+WORKLOAD = "/api/v1/namespaces/scripted/services/web/proxy"
+TLS_NAME = "front.test"
+
+
+async def pump(reader, writer):
+    while data := await reader.read(1 << 16):
+        writer.write(data)
+        await writer.drain()
+
+
+async def body_of(request):
+    """Its pieces as they arrive, without the chunks' framing."""
+    left = int(request.headers.get("content-length", 0))
+    while left and (piece := await request.reader.read(left)):
+        left -= len(piece)
+        yield piece
+    while "transfer-encoding" in request.headers:
+        size = int(await request.reader.readuntil(b"\r\n"), 16)
+        yield (await request.reader.readexactly(size + 2))[:-2]
+        if not size:
+            return
+
+
+class Front(Listener):
+    """Serves an API server under PREFIX, and notes each request."""
+
+    def __init__(self, plane, certificate):
+        super().__init__(certificate)
+        self.requests = []
+        self.peers = set()
+        # By the path's part behind WORKLOAD.
+        self.scripts = {}
+        self._credentials = from_file(plane.kubeconfig)
+
+    def script(self, name, *head, body=b""):
+        async def answer(request):
+            request.answer(*head, "Connection: close")
+            await request.write(body)
+
+        self.scripts[name] = answer
+        return f"{WORKLOAD}/{name}"
+
+    def seen(self, text):
+        return [request for request in self.requests if text in request.target]
+
+    async def serve(self, request):
+        self.peers.add(request.writer.get_extra_info("peername"))
+        server = urlsplit(self._credentials.server)
+        reader, writer = await asyncio.open_connection(
+            server.hostname, server.port, ssl=self._credentials.anonymous_tls
+        )
+        try:
+            await race(self._forward(request, writer), pump(reader, request.writer))
+        finally:
+            writer.close()
+
+    async def _forward(self, request, writer):
+        while True:
+            self.requests.append(request)
+            if not request.target.startswith(f"{PREFIX}/"):
+                return request.answer("404 Not Found", "Connection: close")
+            target = request.target.removeprefix(PREFIX)
+            if target.startswith(WORKLOAD):
+                return await self.scripts[urlsplit(target).path.split("/")[8]](request)
+            writer.write(request.head.replace(PREFIX.encode(), b"", 1))
+            if "upgrade" in request.headers:
+                return await pump(request.reader, writer)
+            async for piece in body_of(request):
+                chunked = "transfer-encoding" in request.headers
+                writer.write(b"%x\r\n%b\r\n" % (len(piece), piece) if chunked else piece)
+            request = await Request.read(request.reader, request.writer)
+
+
+class ConnectProxy(Listener):
+    """Leads to one loopback port, for one user."""
+
+    login = "drover:p%40ss"
+
+    def __init__(self, port):
+        super().__init__()
+        self.leads_to = port
+        self.peers = set()
+
+    async def serve(self, request):
+        expected = "Basic " + base64.b64encode(b"drover:p@ss").decode()
+        if request.headers.get("proxy-authorization") != expected:
+            return request.answer("407 Proxy Authentication Required")
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.leads_to)
+        self.peers.add(writer.get_extra_info("sockname"))
+        request.answer("200 OK")
+        try:
+            await race(pump(request.reader, writer), pump(reader, request.writer))
+        finally:
+            writer.close()
+
+
+def kubeconfig(path, cluster, token, namespace="default"):
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": {"token": token}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it", "namespace": namespace}}],
+        "current-context": "it",
+    }
+    path.write_text(json.dumps(config))
+    path.chmod(0o600)
+    return path
+
+
+@contextmanager
+def fronted(plane, kube, directory, name):
+    """Gives a Front whose `kubeconfig` leads through it, as the cluster admin `name`, whose token is `token`."""
+    kube.create(named("v1", "ServiceAccount", name, "kube-system"))
+    kube.create(
+        named(f"{RBAC}/v1", "ClusterRoleBinding", name)
+        | {"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}}
+        | {"subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", "name": name}]}
+    )
+    authority = Authority(directory, "front-ca")
+    certificate = authority.issue("front", "front", hosts=[TLS_NAME])
+    with Front(plane, certificate) as front, ConnectProxy(front.port) as front.proxy:
+        cluster = {
+            "server": f"https://127.0.0.1:{front.port}{PREFIX}",
+            "tls-server-name": TLS_NAME,
+            "certificate-authority-data": base64.b64encode(authority.files.cert.read_bytes()).decode(),
+            "proxy-url": f"http://{front.proxy.login}@127.0.0.1:{front.proxy.port}",
+        }
+        front.token = kube.token("kube-system", name)
+        front.kubeconfig = kubeconfig(directory / "fronted.kubeconfig", cluster, front.token)
+        yield front
+    assert front.peers <= front.proxy.peers
+
+
+def attached_id(client):
+    [cluster] = [
+        each
+        for each in client.get("/v1/management.cattle.io.clusters").json()["data"]
+        if each["spec"]["displayName"] == "it"
+    ]
+    return cluster["id"]
