@@ -8,17 +8,16 @@ from functools import partial
 
 import msgspec
 
-from gateway.cache.catalog import APIService, CustomResourceDefinition, choose_resources
+from gateway.cache.catalog import Catalog
 from gateway.cache.freshness import Freshness, Writers
 from gateway.cache.history import History
 from gateway.cache.reflector import STALL_SECONDS, Reflector
 from gateway.cache.relations import Relations
-from gateway.cache.row import Row
 from gateway.cache.turns import Turns
 from gateway.errors import ApiError, unavailable
 from gateway.kube.client import Client
 from gateway.kube.discovery import Discovery, discover
-from gateway.kube.resources import Definition, Resource
+from gateway.kube.resources import Resource
 from gateway.kube.tables import Source
 from gateway.signals import Signal, Tasks
 
@@ -45,6 +44,7 @@ _LOAD_ORDER = (
 _METADATA_ONLY = ("secret",)
 
 REDISCOVER_SECONDS = 30
+_RETRY_SECONDS = 1
 # Discovery trails a change of a CRD or APIService by a moment, so it is read again after each of these pauses.
 _AFTER_CHANGE_SECONDS = (0.05, 0.25, 0.7, 2)
 
@@ -58,12 +58,17 @@ class Feed:
         self.freshness = Freshness(reflector, writers)
         self.history = History(reflector, replays)
         self._log = self.store.log
-        self.store.health_changed.listen(self._drop_stale_replays)
+        self.store.health_changed.listen(self._start_over)
 
-    def _drop_stale_replays(self) -> None:
+    def redefine(self, resource: Resource) -> None:
+        self.reflector.redefine(replace(self.reflector.source, resource=resource))
+        self.history.reset()
+
+    def _start_over(self) -> None:
         if self._log is not self.store.log:
             self._log = self.store.log
             self.history.reset()
+            self.freshness.reset()
 
     def stop(self) -> asyncio.Task[None]:
         self.store.log.close()
@@ -90,10 +95,8 @@ class Cache:
         self.health_changed.listen(self.recounted.fire)
         self.started = False
         self._client = client
-        self._uncached = {*uncached} - {*_FOUNDATION}
+        self._catalog = Catalog({*uncached} - {*_FOUNDATION})
         self._error: ApiError | None = None
-        self._definitions: dict[str, dict[str, Definition]] = {}
-        self._aggregated: set[str] = set()
         self._kinds_changed = asyncio.Event()
         self._turns = Turns()
         self._tasks = Tasks()
@@ -119,53 +122,46 @@ class Cache:
         return type_id in self.resources and not self.resources[type_id].namespaced
 
     async def _follow_discovery(self) -> None:
-        pauses: list[float] = []
+        # A CRD made while the foundation loads is seen by neither the first discovery nor an event.
+        pauses: list[float] = [_RETRY_SECONDS]
         while True:
             try:
-                self.discovery, self._error = await discover(self._client), None
+                discovery, self._error = await discover(self._client), None
                 if not self.started:
-                    await self._lay_foundation()
-                self._update(
-                    choose_resources(self.discovery, self._definitions, self._aggregated, self._uncached)
-                )
+                    await self._lay_foundation(discovery)
+                self._update(discovery)
             except (ApiError, msgspec.DecodeError) as error:
                 self._error = unavailable(f"cannot discover the cluster's types: {error}")
-                self.redefined.fire()
-                await asyncio.sleep(1)
+                if not self.started:
+                    self.redefined.fire()
+                await asyncio.sleep(_RETRY_SECONDS)
+                pauses = list(_AFTER_CHANGE_SECONDS[1:])
                 continue
             with suppress(TimeoutError):
-                await asyncio.wait_for(
-                    self._kinds_changed.wait(), pauses.pop(0) if pauses else REDISCOVER_SECONDS
-                )
+                async with asyncio.timeout(pauses.pop(0) if pauses else REDISCOVER_SECONDS):
+                    await self._kinds_changed.wait()
                 await asyncio.sleep(_AFTER_CHANGE_SECONDS[0])
                 self._kinds_changed.clear()
                 pauses = list(_AFTER_CHANGE_SECONDS[1:])
 
-    async def _lay_foundation(self) -> None:
-        self.resources = choose_resources(self.discovery, {}, (), self._uncached)
-        feeds = {id: self._add(self.resources[id]) for id in _FOUNDATION if id in self.resources}
-        for id, observer in (CRDS, self._crd_changed), (API_SERVICES, self._api_service_changed):
+    async def _lay_foundation(self, discovery: Discovery) -> None:
+        resources = self._catalog.choose(discovery, ())
+        if not resources.keys() >= {*ROLES, *BINDINGS}:
+            raise unavailable("its API server does not serve RBAC, or is still starting")
+        self.resources = resources
+        feeds = {id: self._add(resources[id]) for id in _FOUNDATION if id in resources}
+        catalog = self._catalog
+        for id, observer in (CRDS, catalog.crd_changed), (API_SERVICES, catalog.api_service_changed):
             if id in feeds:
                 feeds[id].store.observe(observer)
+                feeds[id].store.observe(lambda old, new: self._kinds_changed.set())
         await asyncio.gather(*(feed.reflector.ready() for feed in feeds.values()), return_exceptions=True)
         self._kinds_changed.clear()
 
-    def _crd_changed(self, old: Row | None, new: Row | None) -> None:
-        if new:
-            self._definitions[new.name] = new.decode(CustomResourceDefinition).definitions(new.uid)
-        elif old:
-            del self._definitions[old.name]
-        self._kinds_changed.set()
-
-    def _api_service_changed(self, old: Row | None, new: Row | None) -> None:
-        if old:
-            self._aggregated.discard(old.name)
-        if new and new.decode(APIService).spec.service:
-            self._aggregated.add(new.name)
-        self._kinds_changed.set()
-
-    def _update(self, resources: dict[str, Resource]) -> None:
-        if self.started and resources == self.resources:
+    def _update(self, discovery: Discovery) -> None:
+        resources = self._catalog.choose(discovery, self.resources.values())
+        groups, self.discovery = self.discovery.groups, discovery
+        if self.started and resources == self.resources and discovery.groups == groups:
             return
         self.resources = resources
         for id in [id for id in self.feeds if id not in resources or "list" not in resources[id].verbs]:
@@ -174,9 +170,8 @@ class Cache:
             feed.store.clear()
         for id, resource in sorted(resources.items(), key=lambda pair: _rank(pair[1])):
             if id in self.feeds:
-                reflector = self.feeds[id].reflector
-                if reflector.resource != resource:
-                    reflector.redefine(replace(reflector.source, resource=resource))
+                if self.feeds[id].reflector.resource != resource:
+                    self.feeds[id].redefine(resource)
             elif "list" in resource.verbs:
                 self._add(resource)
         self.started = True

@@ -1,11 +1,12 @@
 """The kinds that a cluster serves, one version of each, under the names that /v1 gives them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct, field
 
+from gateway.cache.row import Row
 from gateway.kube.discovery import Discovery
 from gateway.kube.resources import Definition, PrinterColumn, Resource
 
@@ -41,6 +42,7 @@ class _Column(Struct, rename="camel"):
 
 class _Version(Struct, rename="camel"):
     name: str
+    served: bool = True
     additional_printer_columns: tuple[_Column, ...] = ()
     schema: _Validation = field(default_factory=_Validation)
 
@@ -64,6 +66,7 @@ class CustomResourceDefinition(Struct):
                 version.schema.root.description,
             )
             for version in self.spec.versions
+            if version.served
         }
 
 
@@ -75,21 +78,56 @@ class APIService(Struct):
     spec: _ServiceSpec
 
 
-def choose_resources(
-    discovery: Discovery,
-    definitions: Mapping[str, Mapping[str, Definition]],
-    aggregated: Collection[str],
-    uncached: Collection[str],
-) -> dict[str, Resource]:
-    """By type id. `definitions` is by CRD name and version; `aggregated` holds names of APIServices."""
-    chosen: dict[str, Resource] = {}
-    for resource in sorted(discovery.resources, key=lambda resource: "list" not in resource.verbs):
-        if resource.id not in chosen:
-            left_out = resource.id in uncached or resource.plural_name in uncached
-            chosen[resource.id] = replace(
-                resource,
-                definition=definitions.get(f"{resource.plural}.{resource.group}", {}).get(resource.version),
-                aggregated=f"{resource.version}.{resource.group}" in aggregated,
-                verbs=tuple(verb for verb in resource.verbs if not (left_out and verb in ("list", "watch"))),
-            )
-    return dict(sorted(chosen.items()))
+class Catalog:
+    """Joins discovery with what CRDs and APIServices declare."""
+
+    def __init__(self, uncached: Collection[str]) -> None:
+        self._uncached = uncached
+        # By CRD name and version.
+        self._definitions: dict[str, dict[str, Definition]] = {}
+        # By APIService name, whether it is an aggregated API.
+        self._services: dict[str, bool] = {}
+
+    def crd_changed(self, old: Row | None, new: Row | None) -> None:
+        if new:
+            self._definitions[new.name] = new.decode(CustomResourceDefinition).definitions(new.uid)
+        elif old:
+            del self._definitions[old.name]
+
+    def api_service_changed(self, old: Row | None, new: Row | None) -> None:
+        if new:
+            self._services[new.name] = bool(new.decode(APIService).spec.service)
+        elif old:
+            del self._services[old.name]
+
+    def choose(self, discovery: Discovery, known: Iterable[Resource]) -> dict[str, Resource]:
+        """By type id.
+
+        An API server that is starting, or whose aggregated API is down, leaves whole versions out of discovery.
+        A `known` kind stays for as long as it is declared: clients never return to a type that has gone.
+        """
+        offered = {resource.api_version for resource in discovery.resources}
+        kept = [each for each in known if each.api_version not in offered and self._declared(each)]
+        chosen: dict[str, Resource] = {}
+        for resource in sorted((*discovery.resources, *kept), key=lambda each: "list" not in each.verbs):
+            if resource.id not in chosen:
+                left_out = resource.id in self._uncached or resource.plural_name in self._uncached
+                chosen[resource.id] = replace(
+                    resource,
+                    definition=self._definition(resource),
+                    aggregated=self._services.get(_service_name(resource), False),
+                    verbs=tuple(v for v in resource.verbs if not (left_out and v in ("list", "watch"))),
+                )
+        return dict(sorted(chosen.items()))
+
+    def _definition(self, resource: Resource) -> Definition | None:
+        return self._definitions.get(f"{resource.plural}.{resource.group}", {}).get(resource.version)
+
+    def _declared(self, resource: Resource) -> bool:
+        if resource.definition:
+            return self._definition(resource) is not None
+        return _service_name(resource) in self._services
+
+
+def _service_name(resource: Resource) -> str:
+    return f"{resource.version}.{resource.group}"

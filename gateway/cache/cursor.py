@@ -1,7 +1,8 @@
 """One watch's place in a type's changes."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from gateway.cache.history import History, TooOld
@@ -11,7 +12,9 @@ from gateway.cache.row import Row
 Kind = Literal["create", "change", "remove"]
 
 BATCH = 64
+# The least time between a bookmark and whatever the watch was given before it.
 BOOKMARK_SECONDS = 1.0
+_RELIST_BATCH = 256
 
 
 class Event(NamedTuple):
@@ -29,6 +32,7 @@ class Cursor:
     """Gives each change after `revision` once and in order, as seen through `view`.
 
     `view` gives a row as this watch may see it, or None if the row is outside the watch.
+    A cancelled `read` loses nothing.
     """
 
     def __init__(
@@ -40,17 +44,21 @@ class Cursor:
         selector: str = "",
         bookmarks: bool = False,
     ) -> None:
+        # What the reader has been told, and how far the log has been looked through.
         self.revision: int | None = revision
         self._at = revision
+        self._told_at = time.monotonic()
         self._main = log
         self._history = history
         self._view = view
         self._selector = selector
         self._bookmarks = bookmarks
         self._replayed = False
+        # Working through one, a reader would otherwise never let other tasks run.
+        self._backlog = False
 
     def close(self) -> None:
-        self._history.leave(self._selector, self)
+        self._history.leave(self)
         self._replayed = False
 
     def skip(self) -> int:
@@ -61,29 +69,23 @@ class Cursor:
     async def read(self) -> list[Event]:
         """Wait for events. With bookmarks, an empty list says that only `revision` has moved on."""
         while True:
-            events, log = self._take()
-            if events or (self._bookmarks and self._at != self.revision and not log.after(self._at, 1)):
-                self.revision = self._at
-                return events
-            if log.after(self._at, 1):
+            if self._backlog:
                 await asyncio.sleep(0)
+            log = self._log()
+            entries = log.after(self._at, BATCH)
+            self._backlog = len(entries) > 1
+            if entries:
+                events = self._take(entries) if entries[0].since is None else await self._net(entries[0])
+                if events:
+                    self.revision, self._told_at = events[-1].revision, time.monotonic()
+                    return events
+            elif log.revision > self._at:
+                self._at = log.revision
+            elif (wait := self._until_bookmark()) is not None and wait <= 0:
+                self.revision, self._told_at = self._at, time.monotonic()
+                return []
             else:
                 await self._sleep(log)
-
-    def _take(self) -> tuple[list[Event], Log]:
-        log = self._log()
-        events: list[Event] = []
-        entries = log.after(self._at, BATCH)
-        for entry in entries:
-            seen = [each for change in entry.changes for each in self._see(change)]
-            if seen:
-                # A relist's changes are in no order, so only the last of them is a place to resume from.
-                events += [Event(kind, row, self._at) for kind, row in seen[:-1]]
-                events.append(Event(*seen[-1], entry.revision))
-            self._at = entry.revision
-        if len(entries) < BATCH:
-            self._at = max(self._at, log.revision)
-        return events, log
 
     def _log(self) -> Log:
         if self._main.closed:
@@ -93,21 +95,46 @@ class Cursor:
                 self.close()
             return self._main
         if self._at <= 0:
-            raise TooOld
+            raise TooOld("it is not a revision that a list or an event gave")
         self._replayed = True
         return self._history.log_after(self._at, self._selector, self)
 
-    def _see(self, change: Change) -> Iterator[tuple[Kind, Row]]:
+    def _take(self, entries: list[Entry]) -> list[Event]:
+        events = []
+        for entry in entries:
+            if entry.since is not None:
+                break
+            if seen := self._see(entry.changes[0]):
+                events.append(Event(*seen, entry.revision))
+            self._at = entry.revision
+        return events
+
+    async def _net(self, relist: Entry) -> list[Event]:
+        """A relist's changes are in no order, so only the last of them is a place to resume from."""
+        events: list[Event] = []
+        for start in range(0, len(relist.changes), _RELIST_BATCH):
+            await asyncio.sleep(0)
+            visible = filter(None, map(self._see, relist.changes[start : start + _RELIST_BATCH]))
+            events += [Event(kind, row, self._at) for kind, row in visible]
+        self._at = relist.revision
+        if events:
+            events[-1] = events[-1]._replace(revision=relist.revision)
+        return events
+
+    def _see(self, change: Change) -> tuple[Kind, Row] | None:
         old = change.old and self._view(change.old)
         new = self._view(change.row)
         if change.gone or not new:
-            if old:
-                yield "remove", new or old
-        elif not old:
-            yield "create", new
+            return ("remove", new or old) if old else None
+        if not old:
+            return "create", new
         # A view that hides what changed gives the same cut-down row twice.
-        elif new is change.row or new.body != old.body:
-            yield "change", new
+        return ("change", new) if new is change.row or new.body != old.body else None
+
+    def _until_bookmark(self) -> float | None:
+        if self._bookmarks and self._at != self.revision:
+            return self._told_at + BOOKMARK_SECONDS - time.monotonic()
+        return None
 
     async def _sleep(self, log: Log) -> None:
         """Until there is something to read. Changes outside the watch are passed over without waking it."""
@@ -120,18 +147,19 @@ class Cursor:
             if not woken.done():
                 woken.set_result(None)
 
-        def offer(entry: Entry | None) -> None:
-            if (
-                self._replayed
-                or log.closed
-                or (entry and (entry.since is not None or any(self._see(entry.changes[0]))))
-            ):
-                wake()
-                return
-            self._at = max(self._at, log.revision)
-            if self._bookmarks and not timers:
-                timers.append(loop.call_later(BOOKMARK_SECONDS, wake))
+        def plan_bookmark() -> None:
+            if not timers and (wait := self._until_bookmark()) is not None:
+                timers.append(loop.call_later(wait, wake))
 
+        def offer(entry: Entry | None) -> None:
+            matters = entry and (entry.since is not None or self._see(entry.changes[0]))
+            if matters or self._replayed or log.closed:
+                wake()
+            elif log.revision > self._at:
+                self._at = log.revision
+                plan_bookmark()
+
+        plan_bookmark()
         log.listeners[offer] = None
         try:
             await woken

@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from gateway.cache.reflector import Reflector
+from gateway.cache.reflector import STALL_SECONDS, Reflector
+from gateway.errors import ApiError, unavailable
+from gateway.kube.client import unreachable
 from gateway.kube.resources import object_id
 from gateway.kube.tables import METADATA_LIST, revision_of
 from gateway.signals import Pacer, Signal, Tasks
@@ -20,24 +22,38 @@ REVISION_SECONDS = 0.3
 
 
 class _Probe:
-    """An upstream check that gives a revision. Callers who arrive together share one, and it is paced."""
+    """An upstream check that gives a revision. It is paced, and callers who arrive together share its result."""
 
     def __init__(self, ask: Callable[[], Awaitable[int]], gap_seconds: float) -> None:
         self.revision = 0
         self._ask = ask
         self._gap = gap_seconds
         self._asked = float("-inf")
+        self._failure: ApiError | None = None
         self._lock = asyncio.Lock()
 
     async def reaches(self, revision: int) -> bool:
         arrived = time.monotonic()
+        if revision <= self.revision:
+            return True
         async with self._lock:
             if revision > self.revision and self._asked < arrived:
                 await asyncio.sleep(self._asked + self._gap - time.monotonic())
-                asked = time.monotonic()
-                self.revision = await self._ask()
-                self._asked = asked
+                await self._check()
+        if revision > self.revision and self._failure:
+            raise unavailable(f"cannot check a revision: {self._failure.message}")
         return revision <= self.revision
+
+    async def _check(self) -> None:
+        asked = time.monotonic()
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                self.revision, self._failure = await self._ask(), None
+        except ApiError as error:
+            self._failure = error
+        except TimeoutError as error:
+            self._failure = unreachable(error)
+        self._asked = time.monotonic() if self._failure else asked
 
 
 class Writers:
@@ -91,8 +107,14 @@ class Freshness:
                 self._writers.arrived(user, reflector.resource.id, store.revision)
 
         task = self.writes.start(follow())
-        self._writers.pending.add(task)
-        task.add_done_callback(self._writers.pending.discard)
+        # A type that is not loaded may be broken, and must not hold up what covers all types.
+        if store.loaded:
+            self._writers.pending.add(task)
+            task.add_done_callback(self._writers.pending.discard)
+
+    def reset(self) -> None:
+        """Forget what the API server has said, since its revisions may have started over."""
+        self._head.revision = self._confirmed.revision = 0
 
     async def settled(self) -> None:
         """Wait for the writes noted so far."""

@@ -27,7 +27,10 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 5
 # A polled kind that nobody has asked for in this long is dropped.
 POLL_IDLE_SECONDS = 60
+_FIRST_BACKOFF_SECONDS = 0.2
 MAX_BACKOFF_SECONDS = 4
+# A failure after this long is a new one.
+_STEADY_SECONDS = 10
 FORBIDDEN_BACKOFF_SECONDS = 30
 # A caller stops waiting for a load that has made no progress in this long.
 STALL_SECONDS = 8
@@ -57,6 +60,8 @@ class Reflector:
         self._used_at = float("-inf")
         self._nudged = Signal()
         self._poll_due = False
+        # A cancelled run may still be tidying up when the next is started.
+        self._running = asyncio.Lock()
         self._task = asyncio.create_task(self._run())
 
     @property
@@ -82,8 +87,12 @@ class Reflector:
         return self._task
 
     def redefine(self, source: Source) -> None:
-        """Load again from another version or definition. The old rows stay until that is done."""
+        """Load again from another version or definition. The old rows stay until that is done.
+
+        Watches end now: if the load fails, they would otherwise stay open and silent.
+        """
         self.stop()
+        self.store.log.close()
         self.source, self.columns = source, None
         self._polled = "watch" not in source.resource.verbs
         self._task = asyncio.create_task(self._run())
@@ -124,6 +133,10 @@ class Reflector:
         return columns
 
     async def _run(self) -> None:
+        async with self._running:
+            await self._follow()
+
+    async def _follow(self) -> None:
         store, relist, backoff = self.store, True, 0.0
         while True:
             began = time.monotonic()
@@ -133,16 +146,17 @@ class Reflector:
                     continue
                 if relist:
                     await self._list()
+                    # The back-off stays: where every watch is refused, it is all that paces the lists.
                     relist = False
-                else:
-                    relist = await self._history_rewound() or await self._watch()
-                if relist or time.monotonic() - began > 1 or not store.lost_since:
+                    continue
+                relist = await self._history_rewound() or await self._watch()
+                if not relist and (time.monotonic() - began > 1 or not store.lost_since):
                     backoff = 0
                     continue
             except ApiError as error:
                 # Where the watch itself is refused, listing again at least keeps the rows recent.
                 relist = relist or error.status in (403, 405, 410, 504)
-                if error.status != 410 and store.error is None:
+                if error.status != 410 and store.error is None and backoff < MAX_BACKOFF_SECONDS:
                     logger.warning("Cannot follow %s: %s", self.resource.id, error.message)
                 was_forbidden, self.wanted = self.forbidden, False
                 store.lost(None if error.status == 410 else error)
@@ -152,9 +166,9 @@ class Reflector:
                 logger.exception("Cannot read what the API server sent for %s", self.resource.id)
                 relist = True
                 store.lost(unavailable(f"its API server sent something unreadable ({type(error).__name__})"))
-            backoff = (
-                0.2 if time.monotonic() - began > 10 else min(max(backoff * 2, 0.2), MAX_BACKOFF_SECONDS)
-            )
+            if time.monotonic() - began > _STEADY_SECONDS:
+                backoff = 0
+            backoff = min(backoff * 2 or _FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS)
             await asyncio.sleep(
                 FORBIDDEN_BACKOFF_SECONDS if self.forbidden else backoff * random.uniform(0.5, 1)
             )

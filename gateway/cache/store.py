@@ -72,13 +72,14 @@ class Store:
 
     def relisted(self, changes: Sequence[Change], revision: int, shaper: Shaper) -> None:
         """The net difference that a list found."""
-        continuous = self.loaded and shaper is self.shaper and (revision > self.revision or not changes)
+        onward = revision > self.revision or (revision == self.revision and not changes)
+        continuous = self.loaded and shaper is self.shaper and onward
         if shaper is not self.shaper:
             self.shaper = shaper
             self.table = Table(shaper.reader, self.table.rows())
         for change in changes:
             self.put(change.row, change.gone)
-        if not continuous or revision < self.revision:
+        if not continuous:
             ended, self.log = self.log, Log(revision)
             ended.close()
         elif revision > self.revision:

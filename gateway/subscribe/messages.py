@@ -41,9 +41,10 @@ class Request(Struct, frozen=True, rename="camel"):
             "selector": self.selector,
             "mode": self.mode,
             "cluster": self.cluster,
-            "query": self.query,
         }
-        return {name: value for name, value in fields.items() if value}
+        # An empty query still asks for a page.
+        query = {} if self.query is None else {"query": self.query}
+        return {name: value for name, value in fields.items() if value} | query
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 
@@ -16,6 +17,7 @@ from gateway.auth.authenticator import Caller, reach
 from gateway.auth.revocation import Revocations
 from gateway.errors import ApiError, denied
 from gateway.management.service import Management
+from gateway.signals import Pacer
 from gateway.subscribe.encoding import SharedEncodings
 from gateway.subscribe.messages import Frames, Request, decode_request
 from gateway.subscribe.watch import Watch
@@ -41,7 +43,7 @@ class Sockets:
         self.encodings = SharedEncodings()
         self.ping = _FRAMES.ping(f"v{version('drover')}")
         self.open: Counter[tuple[str | None, str]] = Counter()
-        self._revocations = revocations
+        self.revocations = revocations
         self._per_user = per_user
 
     async def serve(self, call: Call, send: Send, caller: Caller, root: str) -> None:
@@ -53,7 +55,7 @@ class Sockets:
             channel: Channel = call.scope["extensions"][EXTENSION]
             await call.receive()
             await send({"type": "websocket.accept"})
-            with self._revocations.guarding(caller, partial(channel.cut, _POLICY_VIOLATION)):
+            with self.revocations.guarding(caller, partial(channel.cut, _POLICY_VIOLATION)):
                 await _Socket(self, call, channel, caller, root).run()
         finally:
             self.open[user] -= 1
@@ -72,11 +74,13 @@ class _Socket:
 
     async def run(self) -> None:
         """However it ends, no `resource.stop` is sent: the Dashboard would drop those watches for good."""
-        pinging = asyncio.create_task(self._ping())
+        pinging, pacer = asyncio.create_task(self._ping()), Pacer()
         try:
             with suppress(Gone):
                 while (message := await self._call.receive())["type"] == "websocket.receive":
                     await self._handle(message.get("text") or message.get("bytes") or "")
+                    if pacer.due():
+                        await pacer.rest()
         finally:
             for task in pinging, *self._watches.values():
                 task.cancel()
@@ -116,25 +120,23 @@ class _Socket:
 
     async def _watch(self, request: Request) -> None:
         try:
-            ending = await Watch(
-                request, partial(self._enter, request), self._send, self._sockets.encodings
-            ).run()
-            # The client may start it again as soon as it reads the stop.
+            await Watch(request, partial(self._enter, request), self._send, self._sockets.encodings).run()
+            # Nothing has run since the stop was written, so the client cannot have started it again yet.
             del self._watches[request.key]
-            await self._send(ending)
         except Gone:
             pass
         except Exception:
             logger.exception("A watch on %r failed", request.resource_type)
             self._channel.cut(_INTERNAL_ERROR, "a watch failed inside Drover; reconnect and resume")
 
-    async def _enter(self, request: Request) -> Viewer:
-        caller, management = self._caller, self._sockets.management
-        cluster, root = caller.cluster, self._root
-        if request.cluster and request.cluster != cluster.id:
+    async def _enter(self, request: Request, stack: ExitStack, end: Callable[[Exception], None]) -> Viewer:
+        sockets, caller, root = self._sockets, self._caller, self._root
+        if request.cluster and request.cluster != caller.cluster.id:
             try:
-                cluster = reach(management, caller, request.cluster)
+                caller = replace(caller, cluster=reach(sockets.management, caller, request.cluster))
             except ApiError as error:
                 raise denied(f"watch not allowed: {error.message}") from error
-            root = f"{self._call.base}/k8s/clusters/{cluster.id}"
-        return await self._sockets.directories.enter(caller.identity, cluster, root, request.namespace or "")
+            root = f"{self._call.base}/k8s/clusters/{caller.cluster.id}"
+            # The socket's own guard covers only the cluster that it was opened on.
+            stack.enter_context(sockets.revocations.guarding(caller, lambda reason: end(denied(reason))))
+        return await sockets.directories.enter(caller.identity, caller.cluster, root, request.namespace or "")

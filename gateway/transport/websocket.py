@@ -5,6 +5,7 @@ ASGI's `send` would decode and encode each frame again, and would wait for a sta
 
 import asyncio
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
@@ -15,7 +16,9 @@ EXTENSION = "drover.channel"
 STALL_SECONDS = 10
 # How long a reader then has to reach the reason before the connection is dropped.
 LINGER_SECONDS = 30
+_SHUTDOWN_SECONDS = 1
 _WRITE_BYTES = 128 << 10
+_NOT_UTF8 = 1007
 
 
 class Gone(Exception):
@@ -28,6 +31,11 @@ class Stalled(Exception):
 
 class Channel(WebSocketsSansIOProtocol):
     """Reaches the application as `scope["extensions"][EXTENSION]`."""
+
+    @cached_property
+    def _queue_for_room(self) -> asyncio.Lock:
+        """Senders who must wait take turns, so that one with a backlog does not starve the rest."""
+        return asyncio.Lock()
 
     async def run_asgi(self) -> None:
         extensions: dict[str, Any] = self.scope["extensions"]
@@ -66,15 +74,42 @@ class Channel(WebSocketsSansIOProtocol):
             self.close_timer = self.loop.call_later(LINGER_SECONDS, self.transport.abort)
             self.queue.put_nowait({"type": "websocket.disconnect", "code": code})
 
+    def shutdown(self) -> None:
+        # uvicorn would raise on a socket that its peer is closing, and wait for a stalled one.
+        if self.conn.state in (State.CONNECTING, State.OPEN):
+            super().shutdown()
+        self.loop.call_later(_SHUTDOWN_SECONDS, self.transport.abort)
+
+    def handle_ping(self) -> None:
+        """Pongs for a peer who does not read would pile up without limit."""
+        if self.writable.is_set():
+            super().handle_ping()
+        elif self.conn.state is State.OPEN:
+            self.conn.data_to_send()
+
+    def send_receive_event_to_app(self) -> None:
+        """uvicorn would log a traceback for bad text."""
+        if self.curr_msg_data_type == "text":
+            try:
+                b"".join(self.frames).decode()
+            except UnicodeDecodeError:
+                self.cut(_NOT_UTF8, "a text frame must be UTF-8")
+                self.frames = []
+                return
+        super().send_receive_event_to_app()
+
     def _flush(self) -> None:
         if data := b"".join(self.conn.data_to_send()):
             self.transport.write(data)
 
     async def _drain(self) -> None:
-        while not self.writable.is_set():
-            waiting = self.transport.get_write_buffer_size()
-            try:
-                await asyncio.wait_for(self.writable.wait(), STALL_SECONDS)
-            except TimeoutError:
-                if self.transport.get_write_buffer_size() >= waiting:
-                    raise Stalled from None
+        async with self._queue_for_room:
+            while not self.writable.is_set():
+                waiting = self.transport.get_write_buffer_size()
+                try:
+                    async with asyncio.timeout(STALL_SECONDS):
+                        await self.writable.wait()
+                except TimeoutError:
+                    # A keep-alive ping may have been added meanwhile, so only a smaller buffer is progress.
+                    if self.transport.get_write_buffer_size() >= waiting:
+                        raise Stalled from None
