@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -14,9 +15,11 @@ from gateway.auth.credential import read_credential
 from gateway.auth.login import Logins
 from gateway.auth.revocation import Revocations
 from gateway.clusters.cluster import LOCAL
-from gateway.errors import ApiError, not_found
+from gateway.errors import ApiError, denied, not_found
 from gateway.explorer.pages import Pages
 from gateway.management.service import Management
+from gateway.observe.metrics import Metrics
+from gateway.observe.requests import Observed
 from gateway.proxy.relay import NATIVE_ROOTS, Proxy, status_reply
 from gateway.settings import Settings
 from gateway.subscribe.socket import Sockets
@@ -42,6 +45,12 @@ class Address:
     # The cluster that the URL belongs to, which under /v3 is not the one that authenticates it. Else empty.
     about: str
 
+    @property
+    def api(self) -> str:
+        """For metrics."""
+        first = self.segments[0] if self.segments else "v1"
+        return "proxy" if self.native else first if first in ("v1", "v3") else "other"
+
     @classmethod
     def of(cls, call: Call) -> "Address":
         match call.segments:
@@ -62,6 +71,9 @@ class App:
         self._directories = Directories(management)
         self.revocations = Revocations(self._authenticator)
         self._sockets = Sockets(management, self._directories, self.revocations, settings.sockets_per_user)
+        self._audit_reads = settings.audit_reads
+        self.metrics = Metrics(management.registry)
+        self.metrics.gauges["drover_sockets"] = "Open subscribe sockets.", self._sockets.open.total
         self._v3 = V3(management, self._directories, self._sockets)
         self._pages = Pages(settings.dashboard, settings.api_ui)
         self._proxy = Proxy(self.revocations)
@@ -69,14 +81,15 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call = Call(scope, receive, self._front)
         address = Address.of(call)
+        observed = Observed(call, send, address.api, self.metrics, self._audit_reads)
         try:
-            response = await self._route(call, send, address)
+            response = await self._route(call, observed, address)
         except Exception as error:
             response = await self._failure(call, error, address.native)
         if response is not None:
-            await response(scope, receive, send)
+            await response(scope, receive, observed.send)
 
-    async def _route(self, call: Call, send: Send, address: Address) -> ASGIApp | None:
+    async def _route(self, call: Call, observed: Observed, address: Address) -> ASGIApp | None:
         """None once a WebSocket has been served."""
         if call.from_browser and not address.native:
             browser.offer_csrf_cookie(call)
@@ -98,10 +111,11 @@ class App:
                 return response
             raise
         call.reply_headers.append(("x-api-cattle-auth", "true"))
+        observed.identified(lambda: caller.describe() | {"address": call.address})
         browser.guard(call, caller.credential)
         if address.native:
             return await self._proxy.serve(call, caller, call.path[len(address.prefix) :])
-        return await self._guarded(call, send, caller, address)
+        return await self._guarded(call, observed.send, caller, address)
 
     async def _open(self, call: Call, segments: list[str]) -> ASGIApp | None:
         """What needs no credential."""
@@ -135,6 +149,10 @@ class App:
                 return None
             case ["v1", "search"] if not (socket or address.prefix):
                 return await serve_search(call, caller, self._management, self._directories)
+            case ["metrics"] if not socket:
+                if not await caller.cluster.connection.allows(caller.identity, verb="get", path="/metrics"):
+                    raise denied("reading metrics needs the right to get the non-resource URL /metrics")
+                return Response(self.metrics.render(), media_type=CONTENT_TYPE_LATEST)
             case [] | [""] | ["v1", *_] if not socket:
                 return await serve_v1(call, caller, self._directories, root, address.segments[1:])
         raise not_found("Drover serves nothing at this URL; start at /v1")

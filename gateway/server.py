@@ -94,6 +94,11 @@ async def serve(
             raise SetupError(f"cannot use the cluster at {local.server}: {error.message}") from error
         app = App(settings, management)
         stack.push_async_callback(app.revocations.close)
+        app.metrics.gauges["drover_leader"] = (
+            "Whether this process runs the reconcilers.",
+            lambda: leader.lease.held,
+        )
+        stack.callback(asyncio.create_task(app.metrics.sample_lag()).cancel)
         config = uvicorn.Config(
             with_cors(app, settings.front),
             http=HttpProtocol,

@@ -21,6 +21,7 @@ class Settings:
     dashboard: Path | None = None
     # Rancher's own api-ui, served in place of the explorer.
     api_ui: Path | None = None
+    audit_reads: bool = False
     sockets_per_user: int = 500
     bootstrap_password: str | None = field(default=None, repr=False)
 

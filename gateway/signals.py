@@ -1,6 +1,7 @@
 """Small pieces of coordination on the event loop."""
 
 import asyncio
+import contextvars
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator
@@ -72,7 +73,8 @@ class Tasks:
         self.running: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+        # It outlives the request that may have started it, and must not be logged as part of that.
+        task = asyncio.create_task(work, context=contextvars.Context())
         self.running.add(task)
         task.add_done_callback(self._finished)
         return task

@@ -8,6 +8,7 @@ from hypothesis import settings
 from bench.rig.kube import Kube
 from bench.rig.servers import Drover
 from gateway.embedded.plane import ControlPlane
+from tests.people import make_person
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -62,3 +63,17 @@ def user(unique):
 def as_user(drover, user):
     with drover.client(user) as client:
         yield client
+
+
+@pytest.fixture
+def person(drover, api, unique):
+    """Makes one of Drover's own users with some global roles, logged in."""
+    made = []
+
+    def make(*global_roles):
+        made.append(make_person(drover, api, unique("person"), *global_roles))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.http.close()

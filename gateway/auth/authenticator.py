@@ -25,6 +25,17 @@ class Caller:
     # Set when the credential is one of Drover's own, whoever it impersonates.
     token: Token | None = None
     user: User | None = None
+    # Whose credential it is. Differs from `identity` under impersonation.
+    holder: str = ""
+
+    def describe(self) -> dict[str, object]:
+        """For the audit log."""
+        return {
+            "user": self.holder,
+            "username": self.user and (self.user.username or self.user.display_name),
+            "token": self.token and self.token.name,
+            "impersonating": self.identity.user if self.identity.impersonation else None,
+        }
 
 
 def reach(management: Management, caller: Caller, cluster_id: str) -> Cluster:
@@ -74,6 +85,7 @@ class Authenticator:
             identity = await self._reviews.get(
                 (cluster, credential.token), lambda: _review(cluster, credential.token)
             )
+        holder = identity.user if identity else ""
         if identity and credential.impersonation:
             caller, asked = identity, credential.impersonation
             # An answer from before an RBAC change that this process has seen is not used again.
@@ -82,7 +94,7 @@ class Authenticator:
             identity = await self._reviews.get(question, lambda: impersonate(caller, cluster, asked))
         if identity is None:
             raise unauthorized()
-        return Caller(identity, cluster, credential, token, user)
+        return Caller(identity, cluster, credential, token, user, holder)
 
 
 async def _review(cluster: Cluster, token: str) -> Identity | None:

@@ -10,10 +10,10 @@ from gateway.apispec.replies import Collection, batch_of, empty, reply
 from gateway.auth.authenticator import Caller
 from gateway.auth.browser import CSRF_COOKIE, offer_csrf_cookie, refuse_foreign_origin, set_cookie
 from gateway.auth.credential import SESSION_COOKIE
-from gateway.auth.throttle import Throttle
 from gateway.errors import ApiError, denied, invalid_body, not_found
 from gateway.management.service import Management
 from gateway.management.tokens import Purpose
+from gateway.observe import audit
 
 MAX_LOGIN_BYTES = 16 << 10
 
@@ -29,7 +29,6 @@ class _Attempt(Struct, rename="camel"):
 class Logins:
     def __init__(self, management: Management) -> None:
         self._management = management
-        self._throttle = Throttle()
 
     async def serve(self, call: Call, segments: list[str]) -> Response:
         """Everything under /v1-public and /v3-public."""
@@ -72,11 +71,15 @@ class Logins:
             refuse_foreign_origin(call)
 
         users, tokens = self._management.users, self._management.tokens
-        self._throttle.attempt(call.address, attempt.username)
-        user = users.named(attempt.username)
-        if not await users.passwords.check(user.name if user else None, attempt.password) or user is None:
+        user = await users.verify(call.address, attempt.username, attempt.password)
+        # What was typed as a name may be a password, so only a name that exists is logged.
+        known = users.named(attempt.username)
+        outcome = "login" if user and user.active else "login failed"
+        audit.record(
+            outcome, user=known and known.name, username=known and known.username, address=call.address
+        )
+        if user is None:
             raise ApiError(401, "Unauthorized", "authentication failed")
-        self._throttle.succeeded(call.address, attempt.username)
         if not user.active:
             raise denied("this user is disabled")
 

@@ -1,11 +1,11 @@
 """`drover serve`."""
 
 import ipaddress
-import logging
 import os
 import re
 import resource
 import shlex
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,6 +88,13 @@ def _networks(context: click.Context, parameter: click.Parameter, texts: tuple[s
 @option("--no-cache", multiple=True, metavar="TYPE", help="Leave this type out of every cache.")
 @option("--dashboard", type=DIRECTORY, metavar="DIR", help="Serve this build of the Rancher Dashboard.")
 @option("--api-ui", type=DIRECTORY, metavar="DIR", help="Serve Rancher's api-ui in place of the explorer.")
+@option("--log-format", type=click.Choice(["json", "text"]), help="By default text on a terminal, else JSON.")
+@option(
+    "--audit-log",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the audit log here, not among the logs.",
+)
+@option("--audit-reads", is_flag=True, help="Audit every read, not only those of Secrets.")
 @option("--sockets-per-user", type=click.IntRange(min=1), default=500, show_default=True)
 def serve(
     *,
@@ -104,6 +111,9 @@ def serve(
     no_cache: tuple[str, ...],
     dashboard: Path | None,
     api_ui: Path | None,
+    log_format: str | None,
+    audit_log: Path | None,
+    audit_reads: bool,
     sockets_per_user: int,
     **local: Any,
 ) -> None:  # fmt: skip
@@ -117,6 +127,7 @@ def serve(
     from gateway import server
     from gateway.apispec.call import Front
     from gateway.clusters.cluster import CachePolicy
+    from gateway.observe import audit, logs
     from gateway.settings import Settings
 
     if bool(tls_cert) != bool(tls_key) or (tls_cert and no_tls):
@@ -132,11 +143,14 @@ def serve(
         attach=attach,
         dashboard=dashboard,
         api_ui=api_ui,
+        audit_reads=audit_reads,
         sockets_per_user=sockets_per_user,
         # Taken out of the environment, which credential plugins and the control plane inherit.
         bootstrap_password=os.environ.pop("DROVER_BOOTSTRAP_PASSWORD", None) or None,
     )
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logs.configure(as_json=log_format == "json" or not (log_format or sys.stderr.isatty()))
+    if audit_log:
+        audit.to_file(audit_log)
     _allow_many_connections()
     with suppress(KeyboardInterrupt), server.bind(settings) as sock, local_cluster(**local) as credentials:
         port = sock.getsockname()[1]

@@ -45,8 +45,10 @@ class Connection:
         return Actor(None, (("Impersonate-User", identity.user), *groups))
 
     async def allows(self, identity: Identity, **attributes: str) -> bool:
-        """Ask all of the cluster's authorizers. Takes the fields of a review's resourceAttributes."""
-        review = {"spec": {"resourceAttributes": attributes}}
+        """Ask all of the cluster's authorizers. Takes the fields of a review's attributes, of either kind."""
+        review = {
+            "spec": {"nonResourceAttributes" if "path" in attributes else "resourceAttributes": attributes}
+        }
         reply = await self.client.attempt("POST", _REVIEWS, review, unless=403, actor=self.actor(identity))
         return bool(reply and reply["status"]["allowed"])
 

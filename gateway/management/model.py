@@ -61,6 +61,7 @@ class Token(Record):
     description: str = ""
     ttl: int = 0
     expires_at: str = ""
+    last_used_at: str = ""
     enabled: bool = True
     # False for a login session.
     is_derived: bool = False

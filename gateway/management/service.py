@@ -25,6 +25,8 @@ class Management:
     def __init__(self, registry: Registry, local: Live) -> None:
         self.registry = registry
         self.local = local
+        # The CA that this process's certificate comes from, if it is Drover's own.
+        self.authority = ""
         self.state = state = State(local.cluster.connection.client, local.cache)
         self.settings = Settings(state.settings)
         self.users = Users(state, self.settings)
@@ -51,6 +53,7 @@ class Management:
 
     async def start(self, setting_defaults: Mapping[str, str]) -> None:
         """Store what a new or upgraded installation lacks, connect to the registered clusters and follow them."""
+        self.authority = setting_defaults["cacerts"]
         await ensure_namespace(self.state.client, SYSTEM_NAMESPACE)
         await seed_builtins(self.state, setting_defaults)
         await self.state.clusters.ensure(LOCAL, spec={"displayName": LOCAL, "internal": True})

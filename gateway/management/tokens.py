@@ -7,19 +7,24 @@ import hmac
 import math
 import re
 import time
+from contextlib import suppress
+
+from cachetools import TTLCache
 
 from gateway.errors import ApiError, invalid_body
 from gateway.management.kinds import random_text
 from gateway.management.model import Token, User
 from gateway.management.settings import Settings
 from gateway.management.state import State
-from gateway.signals import Answers
+from gateway.signals import Answers, Tasks
 from gateway.times import MINUTE, YEAR, format_time
 
 # Anything of this shape is Drover's and is never shown to a cluster, valid or not.
 TOKEN_SHAPE = re.compile(r"(?:token|kubeconfig)-[^:]*:")
 MAX_TOKENS_PER_USER = 10_000
 MAX_DESCRIPTION_LENGTH = 1024
+# How exact an API token's lastUsedAt is.
+LAST_USED_SECONDS = 3600
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 _PARALLEL_LOOKUPS = 4
 
@@ -44,6 +49,8 @@ class Tokens:
         self._settings = settings
         self._lookups: Answers[Token | None] = Answers(0)
         self._looking = asyncio.Semaphore(_PARALLEL_LOOKUPS)
+        self._noted: TTLCache[str, bool] = TTLCache(100_000, LAST_USED_SECONDS)
+        self._noting = Tasks()
         self._by_user: tuple[int, dict[str, list[str]]] = -1, {}
 
     def of(self, user_id: str) -> list[str]:
@@ -105,7 +112,16 @@ class Tokens:
         user = self._users.by_id.get(token.user_id) or await self._users.fetch(token.user_id or "-")
         if user is None or not user.active or not token.enabled or token.metadata.deletion_timestamp:
             return None
-        return None if token.expired else (token, user)
+        if token.expired:
+            return None
+        if token.is_derived and name not in self._noted:
+            self._noted[name] = True
+            self._noting.start(self._note_use(name))
+        return token, user
+
+    async def _note_use(self, name: str) -> None:
+        with suppress(ApiError):
+            await self.records.patch(name, {"lastUsedAt": format_time(time.time())})
 
     async def _fetch(self, name: str) -> Token | None:
         async with self._looking:

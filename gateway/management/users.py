@@ -6,6 +6,7 @@ from gateway.management.model import User
 from gateway.management.passwords import Passwords
 from gateway.management.settings import Settings
 from gateway.management.state import State
+from gateway.management.throttle import Throttle
 
 MAX_PASSWORD_LENGTH = 1024
 
@@ -14,6 +15,7 @@ class Users:
     def __init__(self, state: State, settings: Settings) -> None:
         self.records = state.users
         self.passwords = Passwords(state.client)
+        self._throttle = Throttle()
         self._state = state
         self._settings = settings
 
@@ -21,6 +23,15 @@ class Users:
         """Should two processes have given out one name at the same moment, it is the first user's."""
         found = (user for user in self.records.by_id.values() if username and user.username == username)
         return min(found, key=lambda user: (user.metadata.creation_timestamp, user.name), default=None)
+
+    async def verify(self, address: str, username: str, password: str) -> User | None:
+        """The user whose password this is. `address` is the caller's, by which guessing is slowed."""
+        self._throttle.attempt(address, username)
+        user = self.named(username)
+        if not await self.passwords.check(user.name if user and not user.service_user else None, password):
+            return None
+        self._throttle.succeeded(address, username)
+        return user
 
     def with_principal(self, principal_id: str) -> User | None:
         return next(
@@ -39,17 +50,14 @@ class Users:
         if password == username:
             raise invalid_body("a password must differ from the username", field)
 
-    async def set_password(
-        self, user: User, password: str, field: str = "newPassword", first: bool = False
-    ) -> None:
-        """The caller's right to do so has been checked. A `first` password leaves mustChangePassword as it is."""
+    async def set_password(self, user: User, password: str) -> None:
+        """The caller's right to do so has been checked."""
         if user.service_user or not user.username:
-            raise invalid_body("this user does not log in with a password", field)
-        self.check_password(user.username, password, field)
+            raise invalid_body("this user does not log in with a password", "newPassword")
+        self.check_password(user.username, password, "newPassword")
         await self.passwords.set(user.name, password)
-        if not first:
-            await self.records.patch(user.name, {"mustChangePassword": False})
-            await self._settings.set("first-login", "false")
+        await self.records.patch(user.name, {"mustChangePassword": False})
+        await self._settings.set("first-login", "false")
 
     async def end_sessions(self, user_id: str, but: str = "") -> None:
         tokens = self._state.tokens

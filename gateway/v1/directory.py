@@ -15,6 +15,7 @@ from gateway.v1.counts import Counts
 from gateway.v1.kubetype import KubeType
 from gateway.v1.managed import ManagedType, ProjectSecrets
 from gateway.v1.schemas import OpenAPI, SchemaDefinitions, Schemas
+from gateway.v1.secrets import Secrets
 from gateway.v1.types import Type, Viewer
 
 
@@ -86,7 +87,7 @@ class _Directory:
             self._unlisted[ProjectSecrets.ID] = ProjectSecrets(*parts, self._management)
         if self._local and resource.group == GROUP and resource.kind in self._management.state.by_kind:
             return ManagedType(*parts, self._management)
-        return KubeType(*parts)
+        return Secrets(*parts) if resource.id == SECRETS.id else KubeType(*parts)
 
     def management_rights(self, identity: Identity) -> Rights | None:
         return self._management.rights(identity)

@@ -17,7 +17,8 @@ from gateway.management.kinds import GROUP
 from gateway.management.records import Records
 from gateway.management.service import Management
 from gateway.v1.kubetype import KubeType
-from gateway.v1.types import Viewer
+from gateway.v1.secrets import Secrets
+from gateway.v1.types import Methods, Viewer
 
 Describe = Callable[[Resource], str]
 
@@ -40,13 +41,20 @@ class ManagedType(KubeType):
             return management.access.share(grants_of({own: {CLUSTER_WIDE}}))
         return management.rights(identity) or viewer.rights
 
+    def methods(self, viewer: Viewer) -> Methods:
+        methods = super().methods(viewer)
+        # The Dashboard takes this schema as the sign that it is talking to Rancher, whatever the user's rights.
+        if self.resource.kind == "Project" and viewer.identity.local and "GET" not in methods.collection:
+            return Methods(("GET", *methods.collection), ("GET", *methods.resource))
+        return methods
+
     def objects(self, viewer: Viewer) -> Objects:
         if not viewer.identity.local:
             return super().objects(viewer)
         return ManagedWriter(self._management, viewer.identity, self._records, self.rights(viewer))
 
 
-class ProjectSecrets(KubeType):
+class ProjectSecrets(Secrets):
     """The Secrets of projects' backing namespaces. /v3 serves them; they are not among /v1's schemas."""
 
     ID = f"{GROUP}.projectsecret"

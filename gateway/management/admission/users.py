@@ -53,4 +53,4 @@ class TokenGuard(Guard[Token]):
             raise invalid_body("only an admin can enable a token again", "enabled")
         kept = {"user_id": "userId", "hash": "hash", "ttl": "ttl", "expires_at": "expiresAt"}
         fixed(old, new, **kept, is_derived="isDerived", cluster_name="clusterName")
-        new.auth_provider = old.auth_provider
+        new.auth_provider, new.last_used_at = old.auth_provider, old.last_used_at

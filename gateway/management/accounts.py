@@ -1,0 +1,106 @@
+"""What users do with their own credentials, and admins with other people's."""
+
+import base64
+
+from gateway.access.identity import Identity
+from gateway.clusters.cluster import Cluster
+from gateway.documents import dump_yaml
+from gateway.errors import ApiError, denied, invalid_body, not_found
+from gateway.management.kinds import GROUP
+from gateway.management.model import Token, User
+from gateway.management.service import Management
+from gateway.management.tokens import Purpose
+
+
+class Account:
+    """A caller who is one of Drover's own users, acting as themselves."""
+
+    def __init__(self, management: Management, identity: Identity, token: Token | None) -> None:
+        user = management.state.users.by_id.get(identity.user)
+        if not (identity.local and token and user):
+            raise denied("only one of Drover's own users can do this, and not by impersonation")
+        self.user = user
+        self.token = token
+        self._management = management
+        self._identity = identity
+
+    async def change_password(self, address: str, current: str, new: str) -> None:
+        users = self._management.users
+        verified = await users.verify(address, self.user.username, current)
+        if verified is None or verified.name != self.user.name:
+            raise invalid_body("the current password is wrong", "currentPassword")
+        if new == current:
+            raise invalid_body("the new password must differ from the current one", "newPassword")
+        await users.set_password(self.user, new)
+        await users.end_sessions(self.user.name, but=self.token.name)
+
+    def may_manage(self, user_id: str, verb: str = "update") -> bool:
+        return (
+            self._management.access.rights(self._identity)
+            .scope(verb, GROUP, "users", False)
+            .allows("", user_id)
+        )
+
+    async def set_password(self, user_id: str, new: str) -> None:
+        management = self._management
+        if not self.may_manage(user_id):
+            raise denied("you may not set this user's password")
+        user = management.state.users.by_id.get(user_id)
+        if user is None:
+            raise not_found(f"there is no user {user_id!r}")
+        await management.escalation.user(self._identity, user)
+        await management.users.set_password(user, new)
+        await management.users.end_sessions(user_id, but=self.token.name)
+
+    async def api_token(
+        self, milliseconds: int, cluster_id: str, description: str, user_id: str
+    ) -> tuple[Token, str]:
+        """For the caller or, by an admin, for a service user."""
+        management, owner = self._management, self.user
+        if user_id not in ("", owner.name):
+            owner = self._service_user(user_id)
+        cluster = management.registry.clusters.get(cluster_id)
+        if cluster_id and not (cluster and management.may_enter(self._identity, cluster)):
+            raise ApiError(
+                422, "InvalidReference", f"there is no cluster {cluster_id!r} that you may use", "clusterId"
+            )
+        provider = self.token.auth_provider if owner is self.user else "local"
+        return await management.tokens.issue(
+            owner,
+            Purpose.API,
+            milliseconds=milliseconds,
+            cluster=cluster_id,
+            description=description,
+            provider=provider,
+        )
+
+    def _service_user(self, user_id: str) -> User:
+        user = self._management.state.users.by_id.get(user_id)
+        if not (self._identity.admin and user and user.service_user):
+            raise denied("a token for someone else can be made only by an admin, and only for a service user")
+        return user
+
+    async def kubeconfig(self, base: str, clusters: list[Cluster]) -> str:
+        """Each cluster gets a new token that works for it alone."""
+        config: dict[str, list[object]] = {"clusters": [], "users": [], "contexts": []}
+        authority = self._management.authority
+        trust = (
+            {"certificate-authority-data": base64.b64encode(authority.encode()).decode()} if authority else {}
+        )
+        for cluster in clusters:
+            _, text = await self._management.tokens.issue(
+                self.user,
+                Purpose.KUBECONFIG,
+                cluster=cluster.id,
+                description="kubeconfig",
+                provider=self.token.auth_provider,
+            )
+            name = cluster.name
+            config["clusters"].append(
+                {"name": name, "cluster": {"server": f"{base}/k8s/clusters/{cluster.id}", **trust}}
+            )
+            config["users"].append({"name": name, "user": {"token": text}})
+            config["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
+        return dump_yaml(
+            {"apiVersion": "v1", "kind": "Config", **config, "current-context": clusters[0].name}
+        ).decode()

@@ -1,0 +1,240 @@
+"""Clusters that come and go while Drover runs. The second one is a real API server too."""
+
+import json
+import time
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from websockets.exceptions import ConnectionClosed
+
+from bench.rig import objects
+from bench.rig.kube import Kube, rule, service_account
+from bench.rig.servers import Drover, free_port
+from bench.rig.waiting import wait_for
+from gateway.embedded.plane import ControlPlane
+from tests.people import add_namespace, answers, bearer, bind, make_project, ok, refused
+
+RBAC = "rbac.authorization.k8s.io/v1"
+
+
+@pytest.fixture(scope="module")
+def remote(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("remote")) as plane, Kube(plane.kubeconfig) as kube:
+        yield SimpleNamespace(plane=plane, kube=kube, text=plane.kubeconfig.read_text())
+
+
+def edited(text, cluster=None, user=None):
+    config = yaml.safe_load(text)
+    config["clusters"][0]["cluster"] |= cluster or {}
+    config["users"][0]["user"] = user or config["users"][0]["user"]
+    return yaml.safe_dump(config)
+
+
+@pytest.fixture
+def register(api, unique):
+    made = []
+
+    def add(text):
+        made.append(ok(api.post("/v3/clusters", json={"name": unique("cluster"), "kubeconfig": text})))
+        return made[-1]
+
+    yield add
+    for cluster in made:
+        api.delete(cluster["links"]["self"])
+
+
+def state(api, id):
+    return ok(api.get(f"/v3/clusters/{id}"))["state"]
+
+
+def account_token(remote, name):
+    remote.kube.create(objects.named("v1", "ServiceAccount", name, "default"))
+    remote.kube.grant(
+        service_account("default", name), [rule("*", "*", "*"), {"verbs": ["*"], "nonResourceURLs": ["*"]}]
+    )
+    return remote.kube.token("default", name)
+
+
+def test_a_registered_cluster_is_usable_at_once_and_leaves_nothing_behind(
+    drover, api, kube, remote, register, unique
+):
+    node = objects.named("v1", "Node", unique("node"))
+    remote.kube.create(node | {"status": {"capacity": {"cpu": "4", "memory": "8Gi", "pods": "110"}}})
+    marker = remote.kube.create(objects.named("v1", "ConfigMap", unique(), "default"))["metadata"]["name"]
+    cluster = register(remote.text)
+    id, root = cluster["id"], f"/k8s/clusters/{cluster['id']}"
+    assert (cluster["state"], cluster["nodeCount"], cluster["version"]["gitVersion"][:3]) == (
+        "active",
+        1,
+        "v1.",
+    )
+    assert cluster["capacity"] == {"cpu": "4", "memory": "8Gi", "pods": "110"}
+    row = ok(api.get(f"{root}/v1/configmaps/default/{marker}"))
+    assert row["links"]["self"].startswith(drover.url + root)
+    assert api.get(f"/v1/configmaps/default/{marker}").status_code == 404
+    assert {each["name"] for each in ok(api.get(f"/v3/projects?clusterId={id}"))["data"]} == {
+        "Default",
+        "System",
+    }
+
+    key = yaml.safe_load(remote.text)["users"][0]["user"]["client-key-data"]
+    for path in "/v3/clusters", "/v1/management.cattle.io.clusters", "/apis/management.cattle.io/v3/clusters":
+        assert key[40:80] not in api.get(path).text
+    assert key[40:80] not in json.dumps(cluster) + drover.log
+
+    with drover.websocket(f"{root}/v1/subscribe") as socket:
+        assert api.delete(cluster["links"]["remove"]).status_code == 204
+        with pytest.raises(ConnectionClosed):
+            socket.recv(5)
+    assert api.get(f"{root}/version").status_code == 404
+    label = {"labelSelector": f"drover.cattle.io/cluster={id}"}
+    assert not kube.list("v1", "Secret", "drover-system", **label)
+    assert not remote.kube.list(RBAC, "ClusterRoleBinding", **label)
+    assert not remote.kube.list("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", **label)
+    assert ok(api.get(f"/v3/projects?clusterId={id}"))["data"] == []
+    remote.kube.delete(node)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"user": {"exec": {"command": "true", "apiVersion": "client.authentication.k8s.io/v1"}}}, "exec"),
+        ({"user": {"tokenFile": "/etc/hostname"}}, "tokenFile"),
+        ({"cluster": {"certificate-authority": "/etc/hostname"}}, "certificate-authority"),
+        ({"cluster": {"server": "nonsense"}}, "server"),
+    ],
+)
+def test_a_submitted_kubeconfig_may_not_name_files_or_commands(api, remote, unique, change, cause):
+    reply = api.post("/v3/clusters", json={"name": unique(), "kubeconfig": edited(remote.text, **change)})
+    error = refused(reply, 422)
+    assert error["fieldName"] == "kubeconfig" and cause in error["message"]
+
+
+def test_a_name_is_unique_and_local_stays(api, remote):
+    refused(api.post("/v3/clusters", json={"name": "local", "kubeconfig": remote.text}), 422, "NotUnique")
+    refused(api.post("/v3/clusters", json={"name": "new"}), 422, "MissingRequired")
+    refused(api.delete("/v3/clusters/local"), 405)
+
+
+def test_a_stored_credential_cannot_be_borrowed(api, kube, remote, register):
+    real, dead = (
+        register(remote.text),
+        register(edited(remote.text, {"server": f"https://127.0.0.1:{free_port()}"})),
+    )
+    assert dead["state"] == "unavailable" and "cannot reach" in dead["transitioningMessage"]
+    stored = kube.get(objects.named("management.cattle.io/v3", "Cluster", real["id"]))["status"]
+    merge = {"Content-Type": "application/merge-patch+json"}
+    ok(api.patch(f"/v1/management.cattle.io.clusters/{dead['id']}", json={"status": stored}, headers=merge))
+    assert api.get(f"/k8s/clusters/{dead['id']}/version").status_code == 503
+
+
+def test_an_unverifiable_certificate_is_refused(plane, api, remote, register):
+    authority = yaml.safe_load(plane.kubeconfig.read_text())["clusters"][0]["cluster"][
+        "certificate-authority-data"
+    ]
+    cluster = register(edited(remote.text, {"certificate-authority-data": authority}))
+    assert cluster["state"] == "unavailable" and "certificate" in cluster["transitioningMessage"]
+
+
+def test_a_credential_is_replaced_under_the_same_id(api, kube, remote, register, unique):
+    cluster = register(edited(remote.text, user={"token": "not-a-valid-token"}))
+    assert cluster["state"] == "unavailable" and "refuses" in cluster["transitioningMessage"]
+    working = edited(remote.text, user={"token": account_token(remote, unique())})
+    assert ok(api.put(cluster["links"]["update"], json={"kubeconfig": working}))["id"] == cluster["id"]
+    answers(api, f"/k8s/clusters/{cluster['id']}/v1/namespaces/default", timeout=30)
+    assert (
+        len(
+            kube.list(
+                "v1", "Secret", "drover-system", labelSelector=f"drover.cattle.io/cluster={cluster['id']}"
+            )
+        )
+        == 1
+    )
+
+
+def test_a_right_in_one_cluster_gives_nothing_in_another(drover, api, kube, remote, register, person, unique):
+    id, name = register(remote.text)["id"], unique("ns")
+    root, member, stranger = f"/k8s/clusters/{id}", person("user"), person("user")
+    project = make_project(api, unique(), id)
+    add_namespace(api, project, name)
+    kube.namespace(name)
+    ok(bind(api, member, "project-member", project))
+    answers(member.http, f"{root}/api/v1/namespaces/{name}/pods")
+    assert member.http.get(f"/api/v1/namespaces/{name}/pods").status_code == 403
+    assert [each["id"] for each in ok(member.http.get("/v3/clusters"))["data"]] == [id]
+    assert (
+        stranger.http.get(f"{root}/version").status_code
+        == stranger.http.get("/k8s/clusters/c-none0/version").status_code
+        == 403
+    )
+
+    config = yaml.safe_load(ok(member.http.post(f"/v3/clusters/{id}?action=generateKubeconfig"))["config"])
+    assert config["clusters"][0]["cluster"]["server"] == drover.url + root
+    scoped = bearer(drover, config["users"][0]["user"]["token"])
+    assert (
+        scoped.get(f"{root}/version").status_code,
+        scoped.get("/k8s/clusters/local/version").status_code,
+    ) == (200, 401)
+
+    theirs = bearer(drover, account_token(remote, unique()))
+    assert (theirs.get(f"{root}/v1/namespaces").status_code, theirs.get("/v1/namespaces").status_code) == (
+        200,
+        401,
+    )
+    with kube.grant(member.id, [rule("impersonate", "users")]):
+        wait_for(
+            lambda: member.http.get("/version", headers={"Impersonate-User": "x"}).is_success, "the grant"
+        )
+        assert member.http.get(f"{root}/version", headers={"Impersonate-User": "x"}).status_code == 403
+
+
+def test_a_lost_cluster_affects_no_other_and_recovers(api, remote, register):
+    id = register(remote.text)["id"]
+    url = f"/k8s/clusters/{id}/v1/namespaces"
+    ok(api.get(url))
+    remote.plane.stop("kube-apiserver")
+    lost = time.monotonic()
+    try:
+        wait_for(lambda: state(api, id) == "unavailable", "the loss to show", timeout=15)
+        assert time.monotonic() - lost < 15
+        assert "no contact since" in api.get(url).headers["warning"]
+        assert "warning" not in api.get("/v1/namespaces").headers and state(api, "local") == "active"
+    finally:
+        remote.plane.start("kube-apiserver")
+        remote.plane.wait_ready()
+    wait_for(lambda: state(api, id) == "active" and "warning" not in api.get(url).headers, "recovery")
+
+
+def test_an_attached_cluster_is_for_admins_and_gets_nothing_installed(
+    plane, drover, remote, person, tmp_path, unique
+):
+    """Its login is a plugin whose first token the cluster refuses, as it would an expired one."""
+    token, plugin = tmp_path / "token", tmp_path / "plugin"
+    token.write_text("expired")
+    status = (
+        '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}'
+    )
+    plugin.write_text(f"#!/bin/sh\nprintf '{status}' $(cat {token})\n")
+    plugin.chmod(0o700)
+    login = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "./plugin"}}
+    (tmp_path / "config").write_text(edited(remote.text, user=login))
+    valid, who = account_token(remote, unique()), person("user", "clusters-create")
+    before = remote.kube.list(RBAC, "ClusterRoleBinding"), remote.kube.list("v1", "Namespace")
+
+    with (
+        Drover(plane.kubeconfig, tmp_path, args=[f"--attach={tmp_path / 'config'}"]) as server,
+        server.client() as api,
+    ):
+        [cluster] = ok(api.get("/v3/clusters?driver=attached"))["data"]
+        root = f"/k8s/clusters/{cluster['id']}"
+        assert api.get(f"{root}/version").status_code == 503
+        token.write_text(valid)
+        answers(api, f"{root}/v1/namespaces", timeout=30)
+        assert "remove" not in cluster["links"]
+        refused(api.delete(cluster["links"]["self"]), 405)
+        refused(api.post("/v3/projects", json={"name": "p", "clusterId": cluster["id"]}), 422)
+        assert bearer(server, who.token).get(f"{root}/version").status_code == 403
+        assert ok(bearer(server, who.token).get("/v3/clusters"))["data"] == []
+        assert bearer(server, valid).get(f"{root}/version").status_code == 401
+    assert before == (remote.kube.list(RBAC, "ClusterRoleBinding"), remote.kube.list("v1", "Namespace"))
