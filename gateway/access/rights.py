@@ -1,6 +1,8 @@
 """One caller's rights in one cluster, answering as the API server's RBAC authorizer would."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
@@ -22,13 +24,18 @@ class Rule(Struct, frozen=True, rename="camel", omit_defaults=True):
 
     def covers(self, verb: str, group: str, resource: str) -> bool:
         """`resource` may be `pods` or `pods/log`."""
-        if not (verb in self.verbs or "*" in self.verbs) or not (
-            group in self.api_groups or "*" in self.api_groups
-        ):
-            return False
-        _, slash, subresource = resource.partition("/")
-        resources = self.resources
-        return resource in resources or "*" in resources or (bool(slash) and f"*/{subresource}" in resources)
+        return (
+            (verb in self.verbs or "*" in self.verbs)
+            and (group in self.api_groups or "*" in self.api_groups)
+            and not _spellings(resource).isdisjoint(self.resources)
+        )
+
+
+@lru_cache(maxsize=4096)
+def _spellings(resource: str) -> frozenset[str]:
+    """How a rule may name a resource. `pods/*` is not among the ways."""
+    _, slash, subresource = resource.partition("/")
+    return frozenset((resource, "*", f"*{slash}{subresource}"))
 
 
 Rules = tuple[Rule, ...]
@@ -47,6 +54,7 @@ class Rights:
     def __init__(self, grants: Grants) -> None:
         self.grants = grants
         self._scopes: dict[tuple[str, str, str, bool], Scope] = {}
+        self._unions: dict[frozenset[frozenset[str]], frozenset[str]] = {}
 
     def scope(self, verb: str, group: str, resource: str, namespaced: bool) -> Scope:
         """The objects for which the verb is allowed. `resource` may be `pods` or `pods/log`."""
@@ -73,16 +81,37 @@ class Rights:
                 found |= namespaces
         return frozenset(found - {CLUSTER_WIDE})
 
-    def _matching(self, verb: str, group: str, resource: str) -> Iterator[tuple[Rule, frozenset[str]]]:
+    @cached_property
+    def _by_resource(self) -> dict[str, dict[Rule, frozenset[str]]]:
+        """Each distinct rule with all the namespaces in which it holds, under each resource that it names."""
+        bound: dict[Rule, list[frozenset[str]]] = defaultdict(list)
         for rules, namespaces in self.grants:
             for rule in rules:
+                bound[rule].append(namespaces)
+        index: dict[str, dict[Rule, frozenset[str]]] = defaultdict(dict)
+        for rule, sets in bound.items():
+            for resource in rule.resources:
+                index[resource][rule] = self._union(sets)
+        return index
+
+    def _union(self, sets: list[frozenset[str]]) -> frozenset[str]:
+        """Most types and verbs come to the same namespaces, which may be thousands, so they share one set."""
+        if len(key := frozenset(sets)) == 1:
+            return sets[0]
+        if key not in self._unions:
+            self._unions[key] = frozenset().union(*key)
+        return self._unions[key]
+
+    def _matching(self, verb: str, group: str, resource: str) -> Iterator[tuple[Rule, frozenset[str]]]:
+        for spelling in _spellings(resource):
+            for rule, namespaces in self._by_resource.get(spelling, {}).items():
                 if rule.covers(verb, group, resource):
                     yield rule, namespaces
 
     def _evaluate(
         self, verb: str, group: str, resource: str, namespaced: bool, named_only: bool = False
     ) -> Scope:
-        whole: set[str] = set()
+        whole: list[frozenset[str]] = []
         names: set[str] = set()
         ids: set[str] = set()
         on_collection = "/" not in resource and verb in _COLLECTION_VERBS
@@ -98,18 +127,17 @@ class Rights:
             # The name "" matches exactly the requests that name no object.
             unnamed = not rule.resource_names or (on_collection and "" in rule.resource_names)
             named = {name for name in rule.resource_names if name} if takes_names else set()
-            local = bound - {CLUSTER_WIDE}
             if CLUSTER_WIDE in bound:
                 if unnamed and not named_only:
                     return EVERYTHING
                 names |= named
-            if namespaced:
-                ids.update(f"{namespace}/{name}" for name in named for namespace in local)
+            elif namespaced:
+                ids.update(f"{namespace}/{name}" for name in named for namespace in bound)
                 if unnamed and not named_only:
-                    whole |= local
-            elif own_namespace:
-                names |= local & named if rule.resource_names else local
-        return scope_of(frozenset(whole), frozenset(names), frozenset(ids))
+                    whole.append(bound)
+            if own_namespace:
+                names |= bound & named if rule.resource_names else bound - {CLUSTER_WIDE}
+        return scope_of(self._union(whole), frozenset(names), frozenset(ids))
 
 
 UNRESTRICTED: Grants = grants_of({(Rule(("*",), ("*",), ("*",)),): {CLUSTER_WIDE}})

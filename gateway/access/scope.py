@@ -31,11 +31,15 @@ class Scope:
     def __or__(self, other: "Scope") -> "Scope":
         if self.everything or other.everything:
             return EVERYTHING
+        if not (self and other) or self == other:
+            return self or other
         return scope_of(self.namespaces | other.namespaces, self.names | other.names, self.ids | other.ids)
 
     def __and__(self, other: "Scope") -> "Scope":
         if self.everything or other.everything:
             return other if self.everything else self
+        if self == other:
+            return self
         ids: set[str] = set()
         for one, two in (self, other), (other, self):
             ids.update(id for id in one.ids if two.allows(*id.split("/", 1)))

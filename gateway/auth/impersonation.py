@@ -10,14 +10,19 @@ from gateway.errors import ApiError, bad_request
 
 MAX_HEADERS = 64
 
+# A name that no service account could have is an ordinary user's, and takes the right to impersonate users.
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SERVICE_ACCOUNT = re.compile(
-    r"system:serviceaccount:([a-z0-9](?:[-a-z0-9]*[a-z0-9])?):([a-z0-9](?:[-.a-z0-9]*[a-z0-9])?)"
+    rf"system:serviceaccount:(?=[^:]{{1,63}}:.{{1,253}}$)({_LABEL}):({_LABEL}(?:\.{_LABEL})*)"
 )
+_ESCAPED = re.compile(r"(?:[^%]|%[0-9a-f]{2})+")
 _EXTRA = "impersonate-extra-"
 _AUTHENTICATION = "authentication.k8s.io"
 
 
 async def impersonate(caller: Identity, cluster: Cluster, headers: tuple[tuple[str, str], ...]) -> Identity:
+    # What is checked must be what the API server reads, and it drops the blanks around a value.
+    headers = tuple((name, value.strip(" \t")) for name, value in headers)
     users = [value for name, value in headers if name == "impersonate-user"]
     if len(users) != 1 or not users[0]:
         raise bad_request("impersonation needs exactly one Impersonate-User header")
@@ -51,7 +56,9 @@ def _attributes(header: str, value: str) -> dict[str, str]:
         return {"resource": "groups", "name": value}
     if header == "impersonate-uid":
         return {"group": _AUTHENTICATION, "resource": "uids", "name": value}
-    if header.startswith(_EXTRA) and len(header) > len(_EXTRA):
-        key = unquote(header.removeprefix(_EXTRA))
+    if header.startswith(_EXTRA):
+        escaped = header.removeprefix(_EXTRA)
+        if not _ESCAPED.fullmatch(escaped) or "\ufffd" in (key := unquote(escaped)):
+            raise bad_request(f"{header} must end in a key, percent-encoded as UTF-8")
         return {"group": _AUTHENTICATION, "resource": "userextras", "subresource": key, "name": value}
     raise bad_request(f"{header} is not an impersonation header that Kubernetes knows")

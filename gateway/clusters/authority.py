@@ -1,7 +1,6 @@
 """Keeps the RBAC evaluator fed from the cache, and says when it can no longer be trusted."""
 
 import time
-from contextlib import suppress
 from functools import partial
 
 from gateway.access.identity import Identity
@@ -20,7 +19,7 @@ MAX_STALE_SECONDS = 30
 
 
 class Authority:
-    """Made once its cache has started."""
+    """Made with its cache, so that it takes in roles and bindings at the pace at which they load."""
 
     def __init__(self, connection: Connection, cache: Cache) -> None:
         # Fires when anyone's rights may have changed.
@@ -28,12 +27,19 @@ class Authority:
         self._connection = connection
         self._cache = cache
         self._policy = Policy()
-        self._others = OtherAuthorizers(connection)
+        self._others = OtherAuthorizers(connection, cache, self.changed)
         self._unrestricted = self._policy.share(UNRESTRICTED)
-        self._feeds: list[Feed] = []
+        self._feeds: dict[str, Feed] = {}
+        self._follow()
+        cache.redefined.listen(self._follow)
+
+    def close(self) -> None:
+        self._others.close()
+
+    def _follow(self) -> None:
         for id in (*ROLES, *BINDINGS):
-            if feed := cache.feeds.get(id):
-                self._feeds.append(feed)
+            if (feed := self._cache.feeds.get(id)) and feed is not self._feeds.get(id):
+                self._feeds[id] = feed
                 feed.store.observe(partial(self._observe, id in ROLES))
 
     def _observe(self, is_role: bool, old: Row | None, new: Row | None) -> None:
@@ -48,13 +54,13 @@ class Authority:
 
     def _is_credential(self, identity: Identity) -> bool:
         """The cache holds only what the cluster's credential can read, so whoever acts as it may see it all."""
-        return identity.local and self._connection.attached
+        return identity.local and identity.admin and self._connection.attached
 
     def rights(self, identity: Identity) -> Rights:
         if self._is_credential(identity):
             return self._unrestricted
         rbac = self._policy.rights(identity.user, identity.groups)
-        found = self._others.found(identity, rbac)
+        found = self._others.found(identity)
         return self._policy.share(rbac.grants.union(found)) if found else rbac
 
     def refusal(self, identity: Identity | None) -> ApiError | None:
@@ -62,7 +68,7 @@ class Authority:
         if identity and self._is_credential(identity):
             return None
         lost_since = self._connection.lost_since
-        for feed in self._feeds:
+        for feed in self._feeds.values():
             store = feed.store
             if not store.loaded:
                 cause = store.error.message if store.error else "it is still loading"
@@ -75,12 +81,10 @@ class Authority:
 
     async def prepare(self, identity: Identity, namespace: str = "") -> None:
         """Make `rights` reflect RBAC writes made through this process, and what other authorizers allow."""
-        for feed in self._feeds:
+        for feed in tuple(self._feeds.values()):
             if feed.freshness.writes.running:
                 await feed.freshness.settled()
         if not identity.local and not self._connection.error:
-            rbac = self._policy.rights(identity.user, identity.groups)
-            # If the cluster cannot be asked, the caller keeps what RBAC gives.
-            with suppress(ApiError):
-                if await self._others.search(identity, rbac, self._cache.resources.values(), namespace):
-                    self.changed.fire()
+            await self._others.search(
+                identity, self._policy.rights(identity.user, identity.groups), namespace
+            )
