@@ -4,13 +4,13 @@ import logging
 from dataclasses import dataclass
 
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.apispec.call import Call
 from gateway.apispec.replies import error_reply
 from gateway.auth import browser
-from gateway.auth.authenticator import Authenticator, Caller
+from gateway.auth.authenticator import CALLER, Authenticator, Caller
 from gateway.auth.credential import read_credential
 from gateway.auth.login import Logins
 from gateway.auth.revocation import Revocations
@@ -111,6 +111,7 @@ class App:
                 return response
             raise
         call.reply_headers.append(("x-api-cattle-auth", "true"))
+        call.scope[CALLER] = caller
         observed.identified(lambda: caller.describe() | {"address": call.address})
         browser.guard(call, caller.credential)
         if address.native:
@@ -124,6 +125,13 @@ class App:
                 return await self._pages.serve(call, segments)
             case ["api-ui" | "dashboard" | "favicon.png", *_]:
                 return await self._pages.serve(call, segments)
+            # The Dashboard asks for these two before its login page. Neither says anything of a cluster.
+            case ["rancherversion"]:
+                return JSONResponse(
+                    {"Version": self._management.settings.text("server-version"), "RancherPrime": "false"}
+                )
+            case ["v1", "uiplugins"]:
+                return JSONResponse({"entries": {}})
             case ["healthz"]:
                 return PlainTextResponse("ok")
             case ["readyz"] if self._management.local.authority.refusal(None):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.access.identity import Identity
+from gateway.apispec.call import Call
 from gateway.auth.credential import Credential
 from gateway.auth.impersonation import impersonate
 from gateway.clusters.cluster import Cluster
@@ -14,6 +15,8 @@ from gateway.signals import Answers
 # A review's answer is shared for this long. With the sweep of open streams that keeps within 2 s.
 REVIEW_SECONDS = 1.4
 
+# Where a request's scope holds its Caller.
+CALLER = "drover.caller"
 _TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
 
 
@@ -36,6 +39,12 @@ class Caller:
             "token": self.token and self.token.name,
             "impersonating": self.identity.user if self.identity.impersonation else None,
         }
+
+
+def caller_of(call: Call) -> Caller:
+    """Of a request that has been authenticated."""
+    caller: Caller = call.scope[CALLER]
+    return caller
 
 
 def reach(management: Management, caller: Caller, cluster_id: str) -> Cluster:

@@ -12,6 +12,31 @@ from gateway.management.service import Management
 from gateway.management.tokens import Purpose
 
 
+def _may_manage(management: Management, identity: Identity, user_id: str) -> bool:
+    rights = management.rights(identity)
+    return bool(rights and rights.scope("update", GROUP, "users", False).allows("", user_id))
+
+
+async def _managed_user(management: Management, identity: Identity, user_id: str) -> User:
+    if not _may_manage(management, identity, user_id):
+        raise denied("you may not set this user's password")
+    user = management.state.users.by_id.get(user_id)
+    if user is None:
+        raise not_found(f"there is no user {user_id!r}")
+    await management.escalation.user(identity, user)
+    return user
+
+
+async def set_first_password(management: Management, identity: Identity, user_id: str, password: str) -> None:
+    """For a user who has just been made. It leaves mustChangePassword as it is."""
+    user = await _managed_user(management, identity, user_id)
+    if user.service_user or not user.username:
+        raise invalid_body("this user does not log in with a password", "password")
+    management.users.check_password(user.username, password, "password")
+    if not await management.users.passwords.set(user_id, password, replace=False):
+        raise ApiError(409, "AlreadyExists", "this user already has a password")
+
+
 class Account:
     """A caller who is one of Drover's own users, acting as themselves."""
 
@@ -34,23 +59,13 @@ class Account:
         await users.set_password(self.user, new)
         await users.end_sessions(self.user.name, but=self.token.name)
 
-    def may_manage(self, user_id: str, verb: str = "update") -> bool:
-        return (
-            self._management.access.rights(self._identity)
-            .scope(verb, GROUP, "users", False)
-            .allows("", user_id)
-        )
+    def may_manage(self, user_id: str) -> bool:
+        return _may_manage(self._management, self._identity, user_id)
 
     async def set_password(self, user_id: str, new: str) -> None:
-        management = self._management
-        if not self.may_manage(user_id):
-            raise denied("you may not set this user's password")
-        user = management.state.users.by_id.get(user_id)
-        if user is None:
-            raise not_found(f"there is no user {user_id!r}")
-        await management.escalation.user(self._identity, user)
-        await management.users.set_password(user, new)
-        await management.users.end_sessions(user_id, but=self.token.name)
+        users = self._management.users
+        await users.set_password(await _managed_user(self._management, self._identity, user_id), new)
+        await users.end_sessions(user_id, but=self.token.name)
 
     async def api_token(
         self, milliseconds: int, cluster_id: str, description: str, user_id: str

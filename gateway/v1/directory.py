@@ -8,12 +8,13 @@ from gateway.clusters.cluster import Cluster, Live
 from gateway.kube.resources import Resource
 from gateway.management.kinds import GROUP, SECRETS
 from gateway.management.service import Management
+from gateway.v1.accounts import Kubeconfigs, PasswordChanges, SelfUsers
 from gateway.v1.builtins import ApiGroups, ApiRoots, Subscribe, SyncStatuses, UserPreferences
 from gateway.v1.clusters import Clusters
 from gateway.v1.computed import Declared
 from gateway.v1.counts import Counts
 from gateway.v1.kubetype import KubeType
-from gateway.v1.managed import ManagedType, ProjectSecrets
+from gateway.v1.managed import LocalSecrets, ManagedType, NoProvisioning, ProjectSecrets
 from gateway.v1.schemas import OpenAPI, SchemaDefinitions, Schemas
 from gateway.v1.secrets import Secrets
 from gateway.v1.types import Type, Viewer
@@ -47,6 +48,9 @@ class Directories:
             Declared("applyInput"),
             Declared("applyOutput"),
         ]
+        if live is self._management.local:
+            own += [kind(self._management) for kind in (SelfUsers, PasswordChanges, Kubeconfigs)]
+            own.append(NoProvisioning())
         return _Directory(live, openapi, own, self._management)
 
 
@@ -85,6 +89,7 @@ class _Directory:
         parts = resource, self._cache, self._openapi.description
         if self._local and resource.id == SECRETS.id:
             self._unlisted[ProjectSecrets.ID] = ProjectSecrets(*parts, self._management)
+            return LocalSecrets(*parts, self._management)
         if self._local and resource.group == GROUP and resource.kind in self._management.state.by_kind:
             return ManagedType(*parts, self._management)
         return Secrets(*parts) if resource.id == SECRETS.id else KubeType(*parts)

@@ -3,11 +3,13 @@
 A Kubernetes identity has no such rights: for it these are custom resources like any others.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from gateway import data
 from gateway.access.rights import CLUSTER_WIDE, Rights, grants_of
 from gateway.cache.cache import Cache
+from gateway.cache.row import Row
 from gateway.clusters.writer import Objects
 from gateway.kube.resources import Resource
 from gateway.management.access import READ, named
@@ -16,6 +18,10 @@ from gateway.management.admission.writer import ManagedWriter
 from gateway.management.kinds import GROUP
 from gateway.management.records import Records
 from gateway.management.service import Management
+from gateway.query.table import Table
+from gateway.signals import Signal
+from gateway.v1.accounts import PasswordSecrets
+from gateway.v1.computed import Computed, table_of
 from gateway.v1.kubetype import KubeType
 from gateway.v1.secrets import Secrets
 from gateway.v1.types import Methods, Viewer
@@ -52,6 +58,37 @@ class ManagedType(KubeType):
         if not viewer.identity.local:
             return super().objects(viewer)
         return ManagedWriter(self._management, viewer.identity, self._records, self.rights(viewer))
+
+
+class LocalSecrets(Secrets):
+    def __init__(
+        self, resource: Resource, cache: Cache, description: Describe, management: Management
+    ) -> None:
+        super().__init__(resource, cache, description)
+        self._management = management
+
+    def methods(self, viewer: Viewer) -> Methods:
+        methods, rights = super().methods(viewer), self._management.rights(viewer.identity)
+        if "POST" not in methods.collection and rights and rights.scope("create", GROUP, "users", False):
+            return Methods((*methods.collection, "POST"), methods.resource)
+        return methods
+
+    def objects(self, viewer: Viewer) -> Objects:
+        return PasswordSecrets(super().objects(viewer), self._management, viewer)
+
+
+class NoProvisioning(Computed):
+    queryable = True
+
+    def __init__(self) -> None:
+        id = "provisioning.cattle.io.cluster"
+        super().__init__(id, data.load("dashboard")[id])
+
+    def signals(self, viewer: Viewer) -> Sequence[Signal]:
+        return ()
+
+    def compute(self, viewer: Viewer) -> Table[Row]:
+        return table_of(())
 
 
 class ProjectSecrets(Secrets):
