@@ -1,4 +1,6 @@
 # The /v1 types that are Drover's own and not Kubernetes kinds: each one's plural and its fields' types.
+# One with `attributes` and no fields is described by the cluster's OpenAPI model of that kind.
+# `writable` marks the fields as ones that a client may send, although the type has no PUT.
 apiRoot:
   plural: apiRoots
   fields: {apiVersion: "map[json]", path: string}
@@ -7,19 +9,24 @@ schema:
   fields:
     attributes: map[json]
     collectionActions: map[json]
+    collectionFields: map[json]
+    collectionFilters: map[json]
     collectionMethods: array[string]
     pluralName: string
     resourceActions: map[json]
     resourceFields: map[json]
     resourceMethods: array[string]
+    version: map[json]
 schemaDefinition:
   plural: schemaDefinitions
-  fields: {definitionType: string, definitions: "map[json]"}
+  fields: {}
 count:
   plural: counts
-  fields: {counts: "map[json]"}
+  writable: true
+  fields: {id: string, counts: "map[itemCount]"}
 subscribe:
   plural: subscribe
+  writable: true
   fields:
     resourceType: string
     namespace: string
@@ -37,7 +44,7 @@ subscribe:
 apigroup:
   plural: apigroups
   attributes: {group: "", version: v1, kind: APIGroup}
-  fields: {name: string, versions: "array[json]", preferredVersion: json}
+  fields: {}
 userpreference:
   plural: userpreferences
   fields: {data: "map[string]"}

@@ -13,13 +13,12 @@ from starlette.responses import Response, StreamingResponse
 
 from gateway.apispec.call import Call
 from gateway.documents import dump_yaml
-from gateway.errors import ApiError, bad_request
+from gateway.errors import ApiError
 from gateway.offload import offload
 from gateway.signals import Pacer
 
 # A reply up to this size is sent whole; a larger one is streamed as it is made.
 WHOLE_REPLY_BYTES = 1 << 20
-_GZIP_FROM_BYTES = 256
 _GZIP_LEVEL = 1
 _GZIP_WINDOW = 31
 
@@ -34,6 +33,7 @@ _ALWAYS = [
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
 ]
+SCHEMAS_HEADER = "x-api-schemas"
 EXPLORER_PATH = "/api-ui/1.1.11"
 _PAGE_POLICY = (
     "default-src 'self'; script-src 'self' 'nonce-{}'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -62,9 +62,7 @@ async def batch_of(resources: Iterable[bytes]) -> AsyncIterator[list[bytes]]:
 
 
 def reply_format(call: Call) -> str:
-    if asked := call.param("_format").lower():
-        if asked not in _MEDIA_TYPES:
-            raise bad_request(f"_format must be one of {', '.join(_MEDIA_TYPES)}")
+    if (asked := call.param("_format").lower()) in _MEDIA_TYPES:
         return asked
     accept = call.headers.get("accept", "")
     if call.from_browser and (not accept or "*/*" in accept):
@@ -73,6 +71,7 @@ def reply_format(call: Call) -> str:
 
 
 def empty(call: Call, status: int) -> Response:
+    call.reply_headers = [header for header in call.reply_headers if header[0] != SCHEMAS_HEADER]
     return _with_headers(call, Response(status_code=status))
 
 
@@ -107,10 +106,8 @@ async def reply(call: Call, content: bytes | Collection, status: int = 200) -> R
         parts, rest = await _beginning(
             _html(call, content) if format == "html" else _WRITERS[format](content)
         )
-    if gzip and (rest or sum(map(len, parts)) >= _GZIP_FROM_BYTES):
+    if gzip:
         call.reply_headers += [("content-encoding", "gzip"), ("vary", "Accept-Encoding")]
-    else:
-        gzip = False
     body = b"".join(parts)
     if rest:
         return _with_headers(
@@ -200,7 +197,7 @@ async def _yaml(content: bytes | Collection) -> Parts:
 
 async def _html(call: Call, content: bytes | Collection) -> Parts:
     nonce = secrets.token_hex(16)
-    schemas = dict(call.reply_headers).get("x-api-schemas", "")
+    schemas = dict(call.reply_headers).get(SCHEMAS_HEADER, "")
     start = _PAGE_START.format(assets=call.base + EXPLORER_PATH, nonce=nonce, schemas=schemas).encode()
     call.reply_headers.append(("content-security-policy", _PAGE_POLICY.format(nonce)))
     yield [start]

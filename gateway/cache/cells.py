@@ -15,7 +15,7 @@ from gateway.kube.tables import Columns
 from gateway.query.columns import Reader
 from gateway.query.fields import is_index, walk
 from gateway.query.values import Order
-from gateway.times import parse_time
+from gateway.times import format_time, parse_time
 
 # Takes the object and the printed cell. Gives the moment and the text around its age, if the cell ages.
 Clock = Callable[[dict[str, Any], Any], tuple[float, bytes] | None]
@@ -30,6 +30,8 @@ class Cells:
         # A custom resource's date columns are sent as timestamps, which need no ageing.
         self._dates: dict[int, str] = {}
         self._restarts: int | None = None
+        # Columns that stop ageing at some point, and from then on hold a duration.
+        self._spans: set[int] = set()
         rules = data.load("cells")
         timed = {**rules["*"], **rules.get(resource.id, {})}
         for index, column in enumerate(columns):
@@ -40,6 +42,8 @@ class Cells:
                     self._dates[index] = declared[index - 1].path
             elif name in timed:
                 self._clocks[index] = partial(_age, timed[name]["since"], timed[name].get("until"))
+                if "until" in timed[name]:
+                    self._spans.add(index)
             elif name == "Restarts" and resource.id == "pod":
                 self._clocks[index] = _last_restart
                 self._restarts = index
@@ -66,6 +70,8 @@ class Cells:
                     lambda row: str(walk(_values(row), path[:1])).partition("(")[2][:-5] or None, Order.RECENT
                 )
             return Reader(lambda row: str(walk(_values(row), path[:1])).partition(" ")[0], Order.NUMBER)
+        if index in self._spans:
+            return Reader(lambda row: _span(walk(_values(row), path)), Order.ELAPSED)
         if index in self._clocks:
             return Reader(lambda row: _known(walk(_values(row), path)), Order.VALUE)
         column = self._columns[index] if index < len(self._columns) else {}
@@ -90,6 +96,11 @@ def _values(row: Row) -> Any:
 
 def _known(cell: Any) -> Any:
     return None if cell in ("<none>", "<unknown>") else cell
+
+
+def _span(cell: Any) -> Any:
+    """A duration once it has ended, and until then the time at which it began."""
+    return format_time(int(cell) // 1000) if str(cell).isdigit() else cell
 
 
 def _age(since: list[str], until: str | None, obj: dict[str, Any], cell: Any) -> tuple[float, bytes] | None:

@@ -74,6 +74,8 @@ class Row(Struct, gc=False, eq=False):
     edges: tuple[Edge, ...] = ()
     # The packed `data.release` of a Helm release, which the body leaves out.
     release: bytes = b""
+    # About how many kilobytes it takes in a reply, so that large rows can be sent a few at a time.
+    kilobytes: int = 0
 
     def json(self, managed_fields: bool = False) -> bytes:
         """The stored object, without cells, relationships and links."""
@@ -107,4 +109,5 @@ def plain_row(
     id = object_id(namespace, name)
     body = encode({"id": id, "type": type_id, **fields})[:-1]
     labels = fields.get("metadata", {}).get("labels") or NO_LABELS
-    return Row(id, namespace, name, url_path(namespace, name), body, bytes, revision=revision, labels=labels)
+    path, kilobytes = url_path(namespace, name), len(body) >> 10
+    return Row(id, namespace, name, path, body, bytes, revision=revision, labels=labels, kilobytes=kilobytes)

@@ -24,6 +24,8 @@ RESERVED = ("id", "type", "links", "actions")
 # What /v1 adds to metadata.
 COMPUTED = ("fields", "state", "relationships")
 
+# How many times larger a Helm release is once decoded.
+_RELEASE_GROWTH = 10
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -68,6 +70,7 @@ class Shaper:
         del obj["metadata"]
         body = encode({"id": id, "type": resource.id, **obj, "metadata": metadata})[:-2]
 
+        kilobytes = (len(body) + len(managed) + _RELEASE_GROWTH * len(release)) >> 10
         unpack: Callable[[bytes], bytes] = bytes
         if stored:
             codec = self._packer.codec_for(managed, body)
@@ -94,6 +97,7 @@ class Shaper:
             moments=moments,
             edges=edges,
             release=release,
+            kilobytes=kilobytes,
         )
 
     def _edge(self, reference: Reference) -> Edge:

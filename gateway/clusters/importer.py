@@ -13,13 +13,23 @@ from gateway.documents import DocumentError, load_yaml
 from gateway.errors import ApiError, invalid_body
 from gateway.kube.client import APPLY_PATCH, Reply
 from gateway.kube.resources import Resource, object_id
+from gateway.kube.tables import TABLE
 from gateway.offload import offload
 from gateway.shapes import dig, group_of, mapping, text, type_id
 
 MAX_DOCUMENTS = 1000
 _NEW_KIND_SECONDS = 10
 # Others may depend on these, wherever they stand in the file.
-_FIRST = ("namespace", CRDS, "serviceaccount", *ROLES)
+_FIRST = (
+    "namespace",
+    CRDS,
+    "scheduling.k8s.io.priorityclass",
+    "node.k8s.io.runtimeclass",
+    "serviceaccount",
+    *ROLES,
+)
+# How the API server says that one of those is missing.
+_ABSENCES = ('"{}" not found', "with name {} was found")
 
 
 @dataclass
@@ -36,7 +46,7 @@ class _Document:
 async def import_yaml(
     live: Live, identity: Identity, source: str, default_namespace: str, forced_namespace: str = ""
 ) -> list[tuple[Resource, Reply]]:
-    """The results, in the file's order."""
+    """The results, in the file's order, each as a Table of one row where its kind has that form."""
     documents = await _read(source)
     ordered = sorted(
         documents, key=lambda each: _FIRST.index(each.type) if each.type in _FIRST else len(_FIRST)
@@ -106,15 +116,14 @@ class _Importer:
     async def check(self, documents: list[_Document]) -> None:
         crds = [mapping(each.obj.get("spec")) for each in documents if each.type == CRDS]
         coming_kinds = {type_id(text(spec.get("group")), text(dig(spec, "names", "kind"))) for spec in crds}
-        coming_names = [f'"{each.name}" not found' for each in documents]
+        absences = [form.format(each.name) for each in documents if each.type in _FIRST for form in _ABSENCES]
         for document in documents:
-            if document.type in coming_kinds and self._resource(document) is None:
-                continue
             try:
                 await self._send(document, {"dryRun": "All"})
             except ApiError as error:
-                # What an earlier document will create is not there yet.
-                if not any(name in error.message for name in coming_names):
+                # What an earlier document will create or redefine is not there yet.
+                redefined = document.type in coming_kinds and error.status != 403
+                if not (redefined or any(absence in error.message for absence in absences)):
                     message = f"{document}: {error.message}. Nothing was applied."
                     raise ApiError(error.status, error.code, message) from error
 
@@ -130,12 +139,12 @@ class _Importer:
             )
         namespace = self.forced_namespace or document.namespace or self.default_namespace
         document.namespace = namespace = namespace if resource.namespaced else ""
-        # An exported object names the version and the owners that it had where it came from.
+        # An exported object names the version and the field managers that it had where it came from.
         dropped = ("managedFields", "resourceVersion", "uid", "creationTimestamp", "namespace")
         metadata = {key: value for key, value in document.obj["metadata"].items() if key not in dropped}
         body = encode(document.obj | {"metadata": metadata})
-        writer = Writer(self.live, self.identity, resource)
-        options = options | {"fieldManager": "drover-import"}
+        writer = Writer(self.live, self.identity, resource, TABLE)
+        options = options | {"fieldManager": "drover-import", "includeObject": "Object"}
         shown = replace(self.live.cache.resources.get(resource.id, resource), version=resource.version)
         if not document.name:
             return shown, await writer.write("POST", namespace, "", body, options)

@@ -8,8 +8,8 @@ from gateway.clusters.cluster import Live
 from gateway.errors import ApiError
 from gateway.kube.client import JSON, Reply, with_query
 from gateway.kube.resources import Resource, object_id
-from gateway.kube.tables import revision_of
-from gateway.shapes import dig
+from gateway.kube.tables import revision_of, single_item
+from gateway.shapes import dig, mapping
 
 Options = dict[str, Any]
 
@@ -41,6 +41,8 @@ class Writer:
     live: Live
     identity: Identity
     resource: Resource
+    # In which form a write gives the object back.
+    accept: str = JSON
 
     async def _send(self, method: str, target: str, **options: Any) -> Reply:
         connection = self.live.cluster.connection
@@ -67,9 +69,9 @@ class Writer:
         """POST, for which `name` is empty, PUT or PATCH."""
         options = options or {}
         target = with_query(self.resource.path(namespace, name), options)
-        reply = await self._send(method, target, body=body, content_type=content_type)
+        reply = await self._send(method, target, body=body, content_type=content_type, accept=self.accept)
         if not options.get("dryRun"):
-            self._expect(dig(reply.json(), "metadata") or {})
+            self._expect(mapping(single_item(reply.body)[0].object.get("metadata")))
         return reply
 
     async def delete(self, namespace: str, name: str, options: bytes = b"{}", dry_run: bool = False) -> Reply:

@@ -41,5 +41,11 @@ def _children(parent: Any, step: re.Match[str]) -> list[Any]:
         return parent[index:][: None if step["slice"] else 1] if index >= -len(parent) else []
     if step["test"]:
         wanted = step["sign"] == "=="
-        return [item for item in parent if (str(first_match(item, step["test"])) == step["value"]) == wanted]
+        return [
+            item for item in parent if (_spelled(first_match(item, step["test"])) == step["value"]) == wanted
+        ]
     return parent
+
+
+def _spelled(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

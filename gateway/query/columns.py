@@ -1,5 +1,6 @@
 """One field of every row, as an array of small codes that stand for its distinct values."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -15,8 +16,10 @@ Slots = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 MISSING = 0
-# Rows or values handled between two chances for the caller to pause.
-STEP = 128
+# Handled between two chances for the caller to pause. Reading a row may mean decoding a whole object.
+_ROWS_READ = 32
+_VALUES_TESTED = 1024
+_KEPT_SIEVES = 8
 # What a distinct value costs besides its characters: the string, a dict entry and two list entries.
 _VALUE_OVERHEAD = 130
 
@@ -36,7 +39,7 @@ class Column(Generic[R]):
         self.order = reader.order
         self.codes: Slots = np.zeros(capacity, np.intp)
         self.texts = [""]
-        self.stale = set(range(len(rows)))
+        self.stale: set[int] = set()
         # Each sort order that uses this column is told which slots took another value.
         self.dependents: list[set[int]] = []
         # Queries under way that rely on this column staying current.
@@ -46,6 +49,13 @@ class Column(Generic[R]):
         self._lookup: dict[str | None, int] = {None: MISSING}
         self._folded: list[str] = []
         self._characters = 0
+        # The slots below this one have never been read.
+        self._unread = len(rows)
+        self._sieves: dict[Term, Sieve] = {}
+
+    @property
+    def behind(self) -> bool:
+        return bool(self.stale or self._unread)
 
     @property
     def size(self) -> int:
@@ -58,8 +68,12 @@ class Column(Generic[R]):
         stale, lookup = self.stale, self._lookup
         if len(self.texts) > 2 * len(self._rows) + 1000:
             self._drop_unused_values()
-        while stale:
-            slots = [stale.pop() for _ in range(min(STEP, len(stale)))]
+        while self.behind:
+            if self._unread:
+                slots = list(range(max(self._unread - _ROWS_READ, 0), self._unread))
+                self._unread = slots[0]
+            else:
+                slots = [stale.pop() for _ in range(min(_ROWS_READ, len(stale)))]
             codes = []
             for slot in slots:
                 row = self._rows[slot]
@@ -91,16 +105,53 @@ class Column(Generic[R]):
         self._folded = []
         self._characters = sum(map(len, self.texts))
 
-    def matches(self, term: Term) -> Mask:
-        """The slots that pass a term, which is tested once for each distinct value."""
-        if term.op is Op.IN and len(term.values) < len(self.texts):
-            passing = np.zeros(len(self.texts), np.bool_)
-            passing[[code for code in map(self._lookup.get, term.values) if code]] = True
-        else:
-            texts = self.texts
-            if term.op is Op.LIKE:
-                self._folded += map(fold, texts[len(self._folded) :])
-                texts = self._folded
-            passing = np.frombuffer(bytearray(term.test(texts)), np.bool_)
-        passing[MISSING] = term.passes_missing
-        return (~passing if term.negated else passing).take(self.codes)
+    def code_of(self, text: str) -> int:
+        return self._lookup.get(text, MISSING)
+
+    def folded(self, start: int, end: int) -> list[str]:
+        self._folded += map(fold, self.texts[len(self._folded) : end])
+        return self._folded[start:end]
+
+    def sieve(self, term: Term) -> "Sieve":
+        """The latest few are kept, since the terms for a caller's rights and for an open page come again."""
+        sieve = self._sieves.pop(term) if term in self._sieves else Sieve(self, term)
+        self._sieves[term] = sieve
+        if len(self._sieves) > _KEPT_SIEVES:
+            del self._sieves[next(iter(self._sieves))]
+        return sieve
+
+
+class Sieve:
+    """Which of a column's values pass a term. Each value is tested once, and only a few at a time."""
+
+    def __init__(self, column: Column[Any], term: Term) -> None:
+        # A cycle would keep a dropped column's memory until the next full collection.
+        self._column: Column[Any] = weakref.proxy(column)
+        self._term = term
+        # A column only adds to its list of texts. When it renumbers them, it makes a new list.
+        self._texts: list[str] = []
+        self._passing = bytearray()
+
+    @property
+    def behind(self) -> bool:
+        return self._texts is not self._column.texts or len(self._passing) < len(self._texts)
+
+    def step(self) -> None:
+        column, term = self._column, self._term
+        if self._texts is not column.texts:
+            self._texts, self._passing = column.texts, bytearray(1)
+            if term.op is Op.IN and len(term.values) < len(self._texts):
+                self._passing = bytearray(len(self._texts))
+                for code in map(column.code_of, term.values):
+                    self._passing[code] = True
+            self._passing[MISSING] = term.passes_missing
+        start = len(self._passing)
+        end = start + _VALUES_TESTED
+        self._passing.extend(
+            term.test(column.folded(start, end) if term.op is Op.LIKE else self._texts[start:end])
+        )
+
+    def mask(self) -> Mask:
+        """The slots that pass."""
+        passing = np.frombuffer(self._passing, np.bool_)
+        return (~passing if self._term.negated else passing).take(self._column.codes)

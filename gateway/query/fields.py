@@ -22,6 +22,12 @@ class Field(msgspec.Struct, frozen=True, cache_hash=True):
     # Arrays keep their elements apart instead of being joined by "|".
     elements: bool = False
 
+    def __str__(self) -> str:
+        """As summaries name it: an index, or a key that is not one word, goes in brackets."""
+        return self.path[0] + "".join(
+            f".{step}" if step.isidentifier() else f"[{step}]" for step in self.path[1:]
+        )
+
     @property
     def label(self) -> str | None:
         path = self.path

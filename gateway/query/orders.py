@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gateway.query.columns import MISSING, STEP, Column, Slots
+from gateway.query.columns import MISSING, Column, Slots
 from gateway.query.params import SortKey
 from gateway.query.values import Order, invert, sort_key
 
 # Sorting runs of this length separately leaves only a quick merge for the last step.
 _RUN = 8192
+# Values keyed, or rows put back in their place, between two chances for the caller to pause.
+STEP = 128
 
 
 class KeptOrder:

@@ -20,7 +20,7 @@ MAX_FIELDS = 32
 MAX_SORT_KEYS = 8
 
 _SORT_KEY = re.compile(r"(-?)ip\((-?)(.*)\)|(-?)(.*)", re.S)
-_INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
 
 class SortKey(Struct, frozen=True):
@@ -101,7 +101,7 @@ def _window(params: Params) -> tuple[int, int | None]:
     page_size = _positive(params, "pagesize")
     size = min(filter(None, (page_size, _positive(params, "limit"))), default=None)
     if token := first(params, "continue"):
-        if not _INTEGER.fullmatch(token) or int(token) < 0:
+        if not INTEGER.fullmatch(token) or int(token) < 0:
             raise bad_request("`continue` must be the value that the previous page gave")
         return int(token), size
     return ((_positive(params, "page") or 1) - 1) * (page_size or 0), size
@@ -109,4 +109,4 @@ def _window(params: Params) -> tuple[int, int | None]:
 
 def _positive(params: Params, name: str) -> int | None:
     text = first(params, name)
-    return int(text) if _INTEGER.fullmatch(text) and int(text) > 0 else None
+    return int(text) if INTEGER.fullmatch(text) and int(text) > 0 else None

@@ -1,12 +1,12 @@
 """The rows of one type, with the columns and sort orders that queries have asked for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from gateway.query.columns import Column, Mask, Reader
+from gateway.query.columns import Column, Mask, Reader, Sieve
 from gateway.query.fields import ID, Field
 from gateway.query.orders import KeptOrder
 from gateway.query.params import SortKey
@@ -124,17 +124,24 @@ class Table(Generic[R]):
         self._trim_due = any(column.users for column in self._columns.values())
 
 
-def catch_up(columns: Iterable[Column[R]], order: KeptOrder | None) -> Iterator[None]:
-    """Bring columns and an order up to date, in steps between which the table may change.
+def catch_up(
+    columns: Collection[Column[R]], sieves: Collection[Sieve], order: KeptOrder | None
+) -> Iterator[None]:
+    """Bring columns, their sieves and an order up to date, in steps between which the table may change.
 
     Nothing is behind when the iterator ends.
     """
     while True:
-        behind = [column for column in columns if column.stale]
-        if not behind and (order is None or order.current):
-            return
-        for column in behind:
-            yield from column.refresh()
-        if order is not None and not behind:
+        if stale := [column for column in columns if column.behind]:
+            for column in stale:
+                yield from column.refresh()
+        elif order is not None and not order.current:
             order.step()
             yield
+        elif unsifted := [sieve for sieve in sieves if sieve.behind]:
+            for sieve in unsifted:
+                while sieve.behind:
+                    sieve.step()
+                    yield
+        else:
+            return

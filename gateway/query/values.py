@@ -10,23 +10,17 @@ import re
 import string
 import struct
 
+from gateway.quantities import DECIMAL, parse_quantity
 from gateway.times import DAY, HOUR, MINUTE, YEAR, parse_time
 
 _FIRST, _NUMBER, _TIME, _IPV4, _IPV6, _TEXT, _LAST = (bytes([kind]) for kind in range(7))
 
-_DECIMAL = r"(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40})"
-_QUANTITY = re.compile(rf"([+-]?{_DECIMAL}(?:[eE][+-]?\d{{1,2}})?)([KMGTPE]i|[numkMGTPE])?", re.ASCII)
-_DURATION_PART = re.compile(rf"({_DECIMAL})(ms|us|µs|ns|[ydhms])", re.ASCII)
+_DURATION_PART = re.compile(rf"({DECIMAL})(ms|us|µs|ns|[ydhms])", re.ASCII)
 _DURATION = re.compile(rf"(?:{_DURATION_PART.pattern}){{1,8}}", re.ASCII)
 _ADDRESS = re.compile(
     r"([0-9.]{7,15}|[0-9a-fA-F]{0,4}:[0-9a-fA-F:.]{1,44})(?:/(\d{1,2}|1[0-2]\d))?", re.ASCII
 )
 
-_SCALES: dict[str | None, float] = {
-    None: 1,
-    **{unit: 1000.0**power for power, unit in enumerate("num kMGTPE", -3)},
-    **{f"{unit}i": 1024.0**power for power, unit in enumerate("KMGTPE", 1)},
-}
 _SECONDS = {
     "y": YEAR,
     "d": DAY,
@@ -49,6 +43,7 @@ class Order(enum.Enum):
     VALUE = enum.auto()  # by value; missing first
     NUMBER = enum.auto()  # by value; missing last
     RECENT = enum.auto()  # highest first; missing last
+    ELAPSED = enum.auto()  # shortest first, be it a duration or the time since a moment; missing first
     ADDRESS = enum.auto()  # by address; anything else first
 
 
@@ -66,24 +61,24 @@ def sort_key(text: str | None, order: Order) -> bytes:
     if order is Order.ADDRESS:
         return _address_key(text or "") or _FIRST
     if text is None:
-        return _FIRST if order in (Order.TEXT, Order.VALUE) else _LAST
+        return _LAST if order in (Order.NUMBER, Order.RECENT) else _FIRST
     if not text:
         return _FIRST
-    key = (order is not Order.TEXT and value_key(text)) or _TEXT + text.encode().lower().replace(
-        b"\0", b"\1"
-    ) + b"\0"
-    return key[:1] + invert(key[1:]) if order is Order.RECENT else key
+    key = None if order is Order.TEXT else value_key(text)
+    key = key or _TEXT + text.encode().lower().replace(b"\0", b"\1") + b"\0"
+    backwards = order is Order.RECENT or (order is Order.ELAPSED and key.startswith(_TIME))
+    return key[:1] + invert(key[1:]) if backwards else key
 
 
 def value_key(text: str) -> bytes | None:
     """The key of a number, quantity, duration, time or address. Keys of one kind share their first byte."""
-    if quantity := _QUANTITY.fullmatch(text):
-        return _NUMBER + _float_key(float(quantity[1]) * _SCALES[quantity[2]])
+    if (quantity := parse_quantity(text)) is not None:
+        return _NUMBER + _float_key(float(quantity))
     if _DURATION.fullmatch(text):
         # "5m" is both five minutes and five thousandths. Counting durations in thousands of minutes
         # gives it one place that is right among quantities and among durations.
         seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in _DURATION_PART.findall(text))
-        return _NUMBER + _float_key(seconds / MINUTE * _SCALES["m"])
+        return _NUMBER + _float_key(seconds / MINUTE / 1000)
     if text[10:11] == "T" and (moment := parse_time(text)) is not None:
         return _TIME + _float_key(moment)
     return _address_key(text)

@@ -19,9 +19,13 @@ _GZIP_MAGIC = b"\x1f\x8b\x08"
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 
+def may_hold_release(group: str, kind: str) -> bool:
+    return not group and kind in ("Secret", "ConfigMap")
+
+
 def is_release(group: str, kind: str, obj: Object) -> bool:
     """Whether data.release, if the object has it, is a Helm release."""
-    return not group and kind in ("Secret", "ConfigMap") and dig(obj, "metadata", "labels", "owner") == "helm"
+    return may_hold_release(group, kind) and dig(obj, "metadata", "labels", "owner") == "helm"
 
 
 def decode_release(kind: str, text: str) -> Any | None:

@@ -1,11 +1,10 @@
 """A Kubernetes kind as a /v1 type: lists and watches read the cache; the rest goes upstream as the caller."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cachetools import LRUCache
-from msgspec.json import encode
 
 from gateway.access.rights import Rights
 from gateway.apispec.call import Call
@@ -15,7 +14,7 @@ from gateway.cache.history import TooOld
 from gateway.cache.row import Row
 from gateway.cache.shape import Shaper
 from gateway.cache.store import Store
-from gateway.cache.tally import Tally, describe
+from gateway.cache.tally import describe
 from gateway.clusters.writer import Objects, Writer
 from gateway.errors import ApiError, not_allowed
 from gateway.kube.client import Reply
@@ -23,17 +22,14 @@ from gateway.kube.resources import Resource, object_id
 from gateway.kube.tables import TABLE, single_item
 from gateway.query.params import Query
 from gateway.query.run import run_query
-from gateway.query.table import Table
 from gateway.query.terms import Clause
-from gateway.shapes import dig, mapping
-from gateway.state import helm
 from gateway.times import format_time
-from gateway.v1 import bodies
+from gateway.v1.attributes import attributes_of
 from gateway.v1.links import Linker
-from gateway.v1.sight import Sight, sights
+from gateway.v1.sight import Holdings, Sight, sights
 from gateway.v1.types import Interest, Listing, Methods, Outcome, Stream, Type, Viewer, methods_for
+from gateway.v1.writes import send_write
 
-STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 # Sets of rights, and base URLs for each, for which derived answers are kept.
 _KEPT_RIGHTS = 256
 _KEPT_ROOTS = 4
@@ -46,10 +42,8 @@ class _Derived:
     methods: Methods
     listing: Sight
     watching: Sight
+    holdings: Holdings
     linkers: dict[str, Linker] = field(default_factory=dict)
-    # Each with the count of the signal at which it was made.
-    counts: tuple[int, bytes] = -1, b""
-    veiled: tuple[int, Table[Row]] | None = None
 
 
 class KubeType(Type):
@@ -82,8 +76,12 @@ class KubeType(Type):
                 for v in resource.verbs
                 if rights.scope(v, resource.group, resource.plural, resource.namespaced)
             }
-            verbs |= {"list"} if self.id == "namespace" else set()
-            derived = self._derived[rights] = _Derived(methods_for(verbs), *sights(resource, rights))
+            listing, watching = sights(resource, rights)
+            methods = methods_for(verbs | {"list"} if listing.bare else verbs)
+            if self.id == "namespace" and "GET" not in methods.collection:
+                # Everyone may list namespaces, if only to get none.
+                methods = replace(methods, collection=("GET", *methods.collection))
+            derived = self._derived[rights] = _Derived(methods, listing, watching, Holdings(listing))
         return derived
 
     def methods(self, viewer: Viewer) -> Methods:
@@ -94,36 +92,11 @@ class KubeType(Type):
 
     def describe(self) -> dict[str, Any]:
         resource, definition = self.resource, self.resource.definition
-        columns = self.feed.reflector.columns if self.feed else None
-        optional = {
-            "columns": [
-                column | {"field": f"$.metadata.fields[{n}]"} for n, column in enumerate(columns or ())
-            ],
-            "table": "false" if columns == [] else None,
-            "crd": bool(definition),
-            "aggregated": resource.aggregated,
-            "preferredVersion": resource.preferred_version,
-            "hasObservedGeneration": definition and definition.has_observed_generation,
-            "crdJSONPathParsers": definition
-            and {
-                "Name": "{.metadata.name}",
-                **{column.name: f"{{{column.path}}}" for column in definition.columns},
-            },
-        }
-        attributes = {
-            "group": resource.group,
-            "version": resource.version,
-            "kind": resource.kind,
-            "resource": resource.plural,
-            "namespaced": resource.namespaced,
-            "verbs": resource.verbs,
-            **{name: value for name, value in optional.items() if value},
-        }
         description = definition.description if definition else self._description(resource)
         return {
             **({"description": description} if description else {}),
             "resourceFields": None,
-            "attributes": attributes,
+            "attributes": attributes_of(resource, self.feed.reflector.columns if self.feed else None),
         }
 
     def linker(self, viewer: Viewer) -> Callable[[Row], bytes]:
@@ -136,11 +109,14 @@ class KubeType(Type):
             )
         return linkers[viewer.root]
 
+    def unlistable(self) -> ApiError:
+        return not_allowed(
+            f"{self.id} cannot be listed: Kubernetes does not offer that, or it is left out of the cache"
+        )
+
     async def _ready(self, viewer: Viewer) -> Feed:
         if self.feed is None:
-            raise not_allowed(
-                f"{self.id} cannot be listed: Kubernetes does not offer that, or it is left out of the cache"
-            )
+            raise self.unlistable()
         await self.feed.reflector.ready()
         await self.feed.freshness.settled()
         if refusal := viewer.live.authority.refusal(viewer.identity):
@@ -163,7 +139,7 @@ class KubeType(Type):
         while True:
             if derived.listing.bare:
                 revision = store.revision
-                page = await run_query(self._veiled(derived, store), query, within)
+                page = await run_query(derived.holdings.veiled(store), query, within)
                 break
             table = store.table
             page = await run_query(table, query, (*derived.listing.within, *within))
@@ -176,39 +152,11 @@ class KubeType(Type):
         )
         return Listing(page, revision or None, warning)
 
-    def _veiled(self, derived: _Derived, store: Store) -> Table[Row]:
-        """A table of only what the caller sees, so that no filter can test what is hidden."""
-        if derived.veiled is None or derived.veiled[0] != store.changed.count:
-            sight = derived.listing
-            rows = filter(None, map(store.table.get, sorted(sight.whole.names | sight.bare.names)))
-            derived.veiled = (
-                store.changed.count,
-                Table(store.shaper.reader, filter(None, map(sight.view, rows))),
-            )
-        return derived.veiled[1]
-
     def counts(self, viewer: Viewer) -> bytes | None:
-        derived, feed = self._for(viewer), self.feed
+        feed = self.feed
         if feed is None or feed.reflector.polled or not feed.store.loaded:
             return describe({})
-        store, sight = feed.store, derived.listing
-        if derived.counts[0] != store.tally.changed.count:
-            scope, by_namespace = sight.whole, store.tally.by_namespace
-            if not scope.everything:
-                whole = {
-                    namespace: numbers
-                    for namespace, numbers in by_namespace.items()
-                    if namespace in scope.namespaces
-                }
-                names = scope.names | sight.bare.names
-                ids = {
-                    *scope.ids,
-                    *(object_id(ns, name) for ns in by_namespace.keys() - whole.keys() for name in names),
-                }
-                rows = filter(None, map(store.table.get, sorted(ids)))
-                by_namespace = whole | Tally(filter(None, map(sight.view, rows))).by_namespace
-            derived.counts = store.tally.changed.count, describe(by_namespace)
-        return derived.counts[1]
+        return self._for(viewer).holdings.counts(feed.store)
 
     def fingerprint(self, viewer: Viewer) -> str:
         return self._for(viewer).watching.fingerprint
@@ -245,42 +193,14 @@ class KubeType(Type):
         return self.outcome(await writer.get(namespace, name, {"includeObject": "Object"}, TABLE))
 
     async def write(self, call: Call, viewer: Viewer, namespace: str, name: str) -> Outcome:
-        resource, method = self.resource, call.method
-        writer, options = self.objects(viewer), bodies.write_options(call)
-        if method == "DELETE":
-            deletion = await bodies.delete_options(call)
-            return self.outcome(
-                await writer.delete(namespace, name, encode(deletion), bool(deletion.get("dryRun")))
-            )
-        if method == "PATCH":
-            patch_type = call.content_type or STRATEGIC_PATCH
-            if patch_type == STRATEGIC_PATCH:
-                bodies.restore(patch := await call.document(), resource, object_id(namespace, name))
-                body = encode(patch)
-            else:
-                body = await call.body()
-            return self.outcome(await writer.write(method, namespace, name, body, options, patch_type))
-        obj = await call.document()
-        if method == "POST":
-            namespace = bodies.for_create(obj, resource, namespace)
-        else:
-            bodies.for_update(obj, resource, namespace, name)
-            await self._keep_release(writer, obj, namespace, name)
-        return self.outcome(await writer.write(method, namespace, name, encode(obj), options))
-
-    async def _keep_release(self, writer: Objects, obj: dict[str, Any], namespace: str, name: str) -> None:
-        """/v1 leaves a Helm release out of what it sends, or decodes it, so neither may overwrite the real one."""
-        group, kind = self.resource.group, self.resource.kind
-        if not group and kind in ("Secret", "ConfigMap") and not isinstance(dig(obj, "data", "release"), str):
-            try:
-                current = (await writer.get(namespace, name)).json()
-            except ApiError as error:
-                # Whoever cannot read it did not get this body from /v1.
-                if error.status != 403 or helm.is_release(group, kind, obj):
-                    raise
-                return
-            if helm.is_release(group, kind, current) and (release := dig(current, "data", "release")):
-                obj["data"] = mapping(obj.get("data")) | {"release": release}
+        reply = await send_write(call, self.objects(viewer), self.resource, namespace, name)
+        if call.method != "DELETE" or not reply.body:
+            return self.outcome(reply)
+        # An object that lingers is sent as a GET would, with the cells that name a pod's state.
+        try:
+            return replace(await self.get(viewer, namespace, name), warnings=reply.warnings)
+        except ApiError:
+            return Outcome(None, 204, reply.warnings)
 
     def outcome(self, reply: Reply) -> Outcome:
         if not reply.body:

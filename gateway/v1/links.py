@@ -7,7 +7,7 @@ from operator import or_
 from gateway.access.rights import Rights
 from gateway.access.scope import NOTHING, Scope
 from gateway.cache.row import Row
-from gateway.kube.resources import Resource
+from gateway.kube.resources import Resource, escape
 from gateway.management.kinds import GROUP, VERSION
 
 VERB_OF_LINK = {"update": "update", "remove": "delete", "patch": "patch"}
@@ -31,8 +31,9 @@ def _split(text: str) -> Template:
 def native_url(root: str, resource: Resource, namespace: str = "") -> str:
     """A collection's URL in the style of the `view` link."""
     if (resource.group, resource.version) == (GROUP, VERSION):
-        return f"{root}/v1/{resource.plural_name}{f'/{namespace}' if namespace else ''}"
-    return root + resource.path(namespace)
+        return f"{root}/v1/{resource.plural_name}{f'/{escape(namespace)}' if namespace else ''}"
+    inside = f"/namespaces/{escape(namespace)}" if namespace else ""
+    return f"{root}{resource.root}{inside}/{resource.plural}"
 
 
 class Linker:

@@ -1,6 +1,9 @@
 """Answers a request for a collection."""
 
+from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Sequence
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -8,27 +11,23 @@ from gateway.apispec.call import Call
 from gateway.apispec.replies import Collection
 from gateway.cache.row import Row
 from gateway.errors import ApiError
-from gateway.kube.tables import revision_of
 from gateway.query.fields import NAME, NAMESPACE, label_field
-from gateway.query.params import Params, Query, first, parse_query
+from gateway.query.params import INTEGER, Params, Query, first, parse_query
 from gateway.query.terms import Clause, equals
 from gateway.signals import Pacer
 from gateway.v1.reshape import presenter
 from gateway.v1.types import Type, Viewer
 
 PROJECT_LABEL = "field.cattle.io/projectId"
-_BATCH_BYTES = 512 << 10
+_BATCH_KILOBYTES = 512
 _MAX_BATCH_ROWS = 128
+_kilobytes = attrgetter("kilobytes")
 
 
 async def list_collection(call: Call, viewer: Viewer, type: Type, namespace: str) -> Collection:
     params = call.params
-    query, revision = parse_query(params), call.param("revision")
-    if revision not in ("", "0") and not revision_of(revision):
-        raise ApiError(400, "invalid revision query param", "revision must be a whole number")
-    listing = await type.list(
-        viewer, query, await narrowing(viewer, type, namespace, params), revision_of(revision)
-    )
+    query, revision = parse_query(params), _revision(call.param("revision"))
+    listing = await type.list(viewer, query, await narrowing(viewer, type, namespace, params), revision)
     page, url = listing.page, call.base + call.path
     call.warn(listing.warning)
 
@@ -54,13 +53,19 @@ async def list_collection(call: Call, viewer: Viewer, type: Type, namespace: str
     )
 
 
+def _revision(text: str) -> int:
+    if text and not INTEGER.fullmatch(text):
+        raise ApiError(400, "invalid revision query param", "revision must be a whole number")
+    return max(int(text or 0), 0)
+
+
 async def narrowing(viewer: Viewer, type: Type, namespace: str, params: Params) -> list[Clause]:
     """The clauses for a namespace in the URL and for `projectsornamespaces`."""
     clauses: list[Clause] = [(equals(NAMESPACE, [namespace]),)] if namespace else []
     wanted = first(params, "projectsornamespaces")
-    if names := {name.strip() for name in (wanted or first(params, "projectsornamespaces!")).split(",")} - {
-        ""
-    }:
+    if names := set(
+        filter(None, map(str.strip, (wanted or first(params, "projectsornamespaces!")).split(",")))
+    ):
         # Projects are looked up among the namespaces as the caller sees them, so no hidden label is tested.
         if namespaces := viewer.types.find(viewer, "namespace"):
             in_projects = await namespaces.list(
@@ -74,12 +79,11 @@ async def narrowing(viewer: Viewer, type: Type, namespace: str, params: Params) 
 async def batches(
     rows: Sequence[Row], present: Callable[[Sequence[Row]], list[bytes]]
 ) -> AsyncIterator[list[bytes]]:
-    """Sizes each batch by the one before, so that large objects and slow edits come a few at a time."""
-    start, count, pacer = 0, 8, Pacer()
-    while start < len(rows):
-        encoded = present(rows[start : start + count])
-        start += count
-        count = max(1, min(_MAX_BATCH_ROWS, _BATCH_BYTES * count // sum(map(len, encoded))))
-        yield encoded
+    """Few enough rows at a time that no batch holds up the event loop."""
+    start, pacer = 0, Pacer()
+    while batch := rows[start : start + _MAX_BATCH_ROWS]:
+        batch = batch[: bisect_left([*accumulate(map(_kilobytes, batch))], _BATCH_KILOBYTES) + 1]
+        start += len(batch)
+        yield present(batch)
         if pacer.due():
             await pacer.rest()

@@ -27,9 +27,9 @@ Path = list[str]
 
 
 async def presenter(
-    call: Call, viewer: Viewer, type: Type, rows: Sequence[Row]
+    call: Call, viewer: Viewer, type: Type, listed: Sequence[Row] = ()
 ) -> Callable[[Sequence[Row]], list[bytes]]:
-    """Encodes any of `rows` as the request asks."""
+    """Encodes rows as the request asks. Only those that are `listed` can have associated data."""
     if not isinstance(type, KubeType):
         return Renderer(viewer, type).rows
     included, excluded, blanked = (_paths(call, name) for name in ("include", "exclude", "excludeValues"))
@@ -37,18 +37,19 @@ async def presenter(
     edits: list[Edit] = []
     if call.param("includeHelmData") == "true":
         edits.append(_add_release)
-    if call.param("includeAssociatedData") == "true" and (associate := await associator(viewer, type, rows)):
+    if call.param("includeAssociatedData") == "true" and (
+        associate := await associator(viewer, type, listed)
+    ):
         edits.append(partial(_add_associated, associate))
-    if checked := call.param("checkPermissions"):
-        types = {
-            name: viewer.types.find(viewer, name) for name in _bounded(checked.split(","), "checkPermissions")
-        }
-        kinds = {name: each for name, each in types.items() if isinstance(each, KubeType)}
     if included:
         edits.append(partial(_keep_only, included))
     edits += [partial(_drop, path) for path in excluded if path != _MANAGED_FIELDS]
     edits += [partial(_blank, path) for path in blanked]
-    if checked:
+    if checked := call.param("checkPermissions"):
+        names = _bounded(checked.split(","), "checkPermissions")
+        kinds = {
+            name: kind for name in names if isinstance(kind := viewer.types.find(viewer, name), KubeType)
+        }
         edits.append(partial(_add_permissions, viewer, kinds))
     if not edits:
         return render
@@ -72,8 +73,7 @@ def _bounded(values: Sequence[str], name: str) -> Sequence[str]:
 
 
 def _paths(call: Call, name: str) -> list[Path]:
-    # The Dashboard sometimes appends its other parameters after a second "?".
-    return [value.partition("?")[0].split(".") for value in _bounded(call.params.get(name, ()), name)]
+    return [value.split(".") for value in _bounded(call.params.get(name, ()), name)]
 
 
 def _keep_only(paths: list[Path], obj: Object, row: Row) -> None:
@@ -98,6 +98,8 @@ def _blank(path: Path, obj: Object, row: Row) -> None:
     if path[0] not in RESERVED:
         values = mapping(dig(obj, *path))
         values.update(dict.fromkeys(values, ""))
+        if row.release and path == ["data"]:
+            values["release"] = ""
 
 
 def _add_release(obj: Object, row: Row) -> None:

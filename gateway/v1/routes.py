@@ -3,11 +3,12 @@
 from starlette.responses import Response
 
 from gateway.apispec.call import Call
-from gateway.apispec.replies import empty, reply
+from gateway.apispec.replies import SCHEMAS_HEADER, empty, reply
 from gateway.auth.authenticator import Caller
 from gateway.errors import bad_request, denied, not_allowed, not_found
 from gateway.kube.resources import object_id
 from gateway.v1.directory import Directories
+from gateway.v1.kubetype import KubeType
 from gateway.v1.lists import list_collection
 from gateway.v1.reshape import presenter
 from gateway.v1.types import Outcome, Type, Viewer
@@ -19,7 +20,7 @@ async def serve_v1(
     call: Call, caller: Caller, directories: Directories, root: str, segments: list[str]
 ) -> Response:
     """`segments` are those after /v1."""
-    call.reply_headers.append(("x-api-schemas", f"{root}/v1/schemas"))
+    call.reply_headers.append((SCHEMAS_HEADER, f"{root}/v1/schemas"))
     _override_method(call)
     type_name, *rest = segments or ["apiRoot"]
     viewer = await directories.enter(caller.identity, caller.cluster, root, rest[0] if rest else "")
@@ -29,17 +30,18 @@ async def serve_v1(
         if refusal := viewer.live.authority.refusal(viewer.identity):
             raise refusal
         return empty(call, 404)
-    if "" in rest or len(rest) > 2 + type.namespaced:
+    if "" in rest or len(rest) > (3 if type.namespaced else 1):
         raise not_found(f"this is not the URL of a {type.id} or of its collection")
-    # What follows the name is a link. No link has a handler here, and an unknown one gives the object.
+    # What follows a namespace and a name is a link. No link has a handler here, and an unknown one gives the object.
     namespace, name, *_ = [*rest, "", ""] if type.namespaced else ["", *rest, ""]
 
-    if action_name := call.param("action"):
+    if call.method == "POST" and (action_name := call.param("action")):
         action = (type.resource_actions if name else type.collection_actions).get(action_name)
         if action is None:
             raise denied(f"{type.id} has no action {action_name!r}")
-        if call.method == "POST":
-            return await action.run(call, viewer, object_id(namespace, name) if name else "")
+        return await action.run(call, viewer, object_id(namespace, name) if name else "")
+    if call.method == "GET" and not name and isinstance(type, KubeType) and type.feed is None:
+        raise type.unlistable()
     methods = type.methods(viewer)
     if call.method not in (methods.resource if name else methods.collection):
         raise denied(
@@ -58,8 +60,8 @@ async def send_outcome(call: Call, viewer: Viewer, type: Type, outcome: Outcome)
     call.warn(*outcome.warnings)
     if outcome.row is None:
         return empty(call, 204)
-    rows = [outcome.row]
-    return await reply(call, (await presenter(call, viewer, type, rows))(rows)[0], outcome.status)
+    present = await presenter(call, viewer, type)
+    return await reply(call, present([outcome.row])[0], outcome.status)
 
 
 def _override_method(call: Call) -> None:

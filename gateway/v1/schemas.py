@@ -120,6 +120,9 @@ class Schemas(Computed):
                 **{k: v for k, v in optional.items() if v},
                 **type.describe(),
             }
+            fields["resourceFields"] = fields["resourceFields"] or None
+            if (resource := _borrowed(type)) and (description := self._openapi.description(resource)):
+                fields["description"] = description
             self._rows[type.id, methods] = plain_row("schema", type.id, fields)
         return self._rows[type.id, methods]
 
@@ -164,7 +167,8 @@ class SchemaDefinitions(Declared):
         type = viewer.types.find(viewer, name)
         if type is None:
             raise not_found(f"there is no schema {name!r}")
-        fields = await self._of_kind(type.resource) if isinstance(type, KubeType) else _of_declared(type)
+        resource = type.resource if isinstance(type, KubeType) else _borrowed(type)
+        fields = await self._of_kind(resource) if resource else _of_declared(type)
         return Outcome(plain_row(self.id, type.id, fields))
 
     async def _of_kind(self, resource: Resource) -> dict[str, Any]:
@@ -195,6 +199,14 @@ class SchemaDefinitions(Declared):
                 503, "SchemasNotRefreshed", f"the cluster's OpenAPI has no model of {resource.id} yet"
             )
         return found
+
+
+def _borrowed(type: Type) -> Resource | None:
+    """The Kubernetes kind whose model describes a type that declares no fields."""
+    if not isinstance(type, Declared) or type.declaration["fields"]:
+        return None
+    named = type.declaration.get("attributes")
+    return Resource(named["group"], named["version"], named["kind"], type.plural) if named else None
 
 
 def _of_declared(type: Type) -> dict[str, Any]:
