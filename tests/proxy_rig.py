@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from bench.rig.channels import Request
-from bench.rig.kube import RBAC
-from bench.rig.kubelet import race
+from bench.rig.kube import RBAC, Kube
+from bench.rig.kubelet import Kubelet, race
 from bench.rig.listener import Listener
 from bench.rig.objects import named
+from gateway.embedded.plane import ControlPlane
 from gateway.kube.kubeconfig import from_file
 from gateway.pki import Authority
+from tests.people import answers, ok
 
 PREFIX = "/behind/prefix"
 # A workload's page, as the API server's own proxy would offer it. The front answers these from `scripts`.
@@ -112,18 +114,15 @@ class ConnectProxy(Listener):
             writer.close()
 
 
-def kubeconfig(path, cluster, token, namespace="default"):
-    config = {
+def kubeconfig(cluster, token):
+    return {
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": "it", "cluster": cluster}],
         "users": [{"name": "it", "user": {"token": token}}],
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it", "namespace": namespace}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
         "current-context": "it",
     }
-    path.write_text(json.dumps(config))
-    path.chmod(0o600)
-    return path
 
 
 @contextmanager
@@ -145,15 +144,27 @@ def fronted(plane, kube, directory, name):
             "proxy-url": f"http://{front.proxy.login}@127.0.0.1:{front.proxy.port}",
         }
         front.token = kube.token("kube-system", name)
-        front.kubeconfig = kubeconfig(directory / "fronted.kubeconfig", cluster, front.token)
+        front.kubeconfig = directory / "fronted.kubeconfig"
+        front.kubeconfig.write_text(json.dumps(kubeconfig(cluster, front.token)))
         yield front
     assert front.peers <= front.proxy.peers
 
 
-def attached_id(client):
-    [cluster] = [
-        each
-        for each in client.get("/v1/management.cattle.io.clusters").json()["data"]
-        if each["spec"]["displayName"] == "it"
-    ]
-    return cluster["id"]
+@contextmanager
+def second_cluster(api, directory, name):
+    """Another real API server, registered through a Front. Gives its id, its admin and its kubelet."""
+    with (
+        ControlPlane(directory / "plane", controllers=False) as plane,
+        Kube(plane.kubeconfig) as kube,
+        Kubelet(kube) as kubelet,
+        fronted(plane, kube, directory, "gateway") as front,
+    ):
+        id = ok(api.post("/v3/clusters", json={"name": name, "kubeconfig": front.kubeconfig.read_text()}))[
+            "id"
+        ]
+        try:
+            answers(api, f"/k8s/clusters/{id}/api/v1/secrets", timeout=60)
+            yield id, kube, kubelet
+        finally:
+            api.delete(f"/v3/clusters/{id}")
+            answers(api, f"/v3/clusters/{id}", 404, timeout=60)

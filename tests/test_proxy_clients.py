@@ -15,11 +15,10 @@ import pytest
 from bench.rig.kube import Kube, rule
 from bench.rig.kubelet import Kubelet
 from bench.rig.objects import named
-from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.embedded.install import install_packages
-from gateway.embedded.plane import ControlPlane
-from tests.proxy_rig import attached_id, fronted, kubeconfig
+from tests.people import ok
+from tests.proxy_rig import kubeconfig, second_cluster
 
 PACKAGES = {"kubectl": "kubernetes-client 1.34.3", "helm": "kubernetes-helm 4.2.0"}
 NOISE = random.Random(0).randbytes(2 << 20)
@@ -67,30 +66,25 @@ def kubelet(kube):
 
 
 @pytest.fixture(scope="module")
-def second(plane, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("second")
-    with (
-        ControlPlane(directory / "plane", controllers=False) as other,
-        Kube(other.kubeconfig) as kube,
-        Kubelet(kube) as kubelet,
-        fronted(other, kube, directory, "drover") as front,
-        Drover(plane.kubeconfig, directory / "hub", tls=True, args=[f"--attach={front.kubeconfig}"]) as hub,
-        hub.client() as client,
-    ):
-        yield hub, f"/k8s/clusters/{attached_id(client)}", kube, kubelet
-    assert "Traceback" not in hub.log, hub.log
+def second(api, unique, tmp_path_factory):
+    with second_cluster(api, tmp_path_factory.mktemp("second"), unique("second")) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module", params=["root", "local", "second"])
-def route(request, drover, kube, kubelet, unique, tmp_path_factory):
-    prefix = "/k8s/clusters/local" if request.param == "local" else ""
+def route(request, drover, api, kube, kubelet, unique, tmp_path_factory):
+    id = "local"
     if request.param == "second":
-        drover, prefix, kube, kubelet = request.getfixturevalue("second")
-    home, namespace = tmp_path_factory.mktemp("home"), unique("ns")
-    kube.namespace(namespace)
-    cluster = {"server": drover.url + prefix, "certificate-authority": str(drover.data_dir / "ca.crt")}
-    kubeconfig(home / "config", cluster, drover.token, namespace)
-    return Route(kube, kubelet, namespace, home)
+        id, kube, kubelet = request.getfixturevalue("second")
+    route = Route(kube, kubelet, unique("ns"), tmp_path_factory.mktemp("home"))
+    kube.namespace(route.namespace)
+    config = ok(api.post(f"/v3/clusters/{id}?action=generateKubeconfig"))["config"]
+    if request.param == "root":
+        cluster = {"server": drover.url, "certificate-authority": str(drover.data_dir / "ca.crt")}
+        config = json.dumps(kubeconfig(cluster, drover.token))
+    (route.home / "config").write_text(config)
+    route.kubectl("config", "set-context", "--current", f"--namespace={route.namespace}")
+    return route
 
 
 @pytest.fixture

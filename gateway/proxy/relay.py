@@ -95,7 +95,7 @@ class _Relay:
 
     def _check(self) -> None:
         if self._caller.cluster.closed:
-            self._end("the cluster was removed, or its credential replaced", at_once=True)
+            self._end("the cluster was removed", at_once=True)
         # A tunnel has the caller's last bytes to deliver first.
         elif self._http.gone and not self._tunnelling:
             self._end("the caller has left", at_once=True)
@@ -167,6 +167,9 @@ class _Relay:
     def _headers(self, response: ClientResponse) -> RawHeaders:
         call, cluster = self._call, self._caller.cluster
         headers = messages.reply_headers(call, response.raw_headers)
+        if response.status in (204, 304):
+            # uvicorn would expect a body of that length.
+            headers = [header for header in headers if header[0] != b"content-length"]
         if (location := response.headers.get("Location")) is None:
             return headers
         headers = [header for header in headers if header[0] != b"location"]
