@@ -135,9 +135,12 @@ class Server(ABC):
         self, path: str = "/v1/subscribe", user: str | None = None, groups: Sequence[str] = (), **options: Any
     ) -> ClientConnection:
         """Open a socket. `options` go to `connect`; its `additional_headers` replaces the credential."""
+        # The blocking client reads and writes from two threads, and now and then hangs on TLS 1.3's late tickets.
+        tls = self.ssl
+        tls.maximum_version = ssl.TLSVersion.TLSv1_2
         defaults: dict[str, Any] = {
             "additional_headers": self.headers(user, groups),
-            "ssl": self.ssl if self.tls else None,
+            "ssl": tls if self.tls else None,
             "proxy": None,
             "max_size": None,
         }
