@@ -9,7 +9,6 @@ import gzip
 import json
 import posixpath
 import socket
-import ssl
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -105,13 +104,6 @@ def raw(server, start, *headers, body=b"", token=None):
         with suppress(ConnectionError):
             sock.sendall("\r\n".join([f"{start} HTTP/1.1", *own, *headers, "", ""]).encode() + body)
         yield sock, stack.enter_context(sock.makefile("rb"))
-
-
-def websocket(server, path, **options):
-    """The blocking client reads and writes TLS from two threads, and now and then hangs on TLS 1.3's tickets."""
-    tls = server.ssl
-    tls.maximum_version = ssl.TLSVersion.TLSv1_2
-    return server.websocket(path, ssl=tls if server.tls else None, **options)
 
 
 def status_of(reply):
@@ -226,7 +218,7 @@ def test_a_token_in_a_subprotocol_is_neither_believed_nor_forwarded(edge, front,
     path = f"{pod.path}/exec?command=hostname&stdout=1"
     for credential, status in ({"additional_headers": {}}, 401), ({"user": user}, 403):
         with pytest.raises(InvalidStatus) as refusal:
-            websocket(edge, path, **options, **credential)
+            edge.websocket(path, **options, **credential)
         assert refusal.value.response.status_code == status
     [seen] = front.seen(path)
     assert seen.headers["sec-websocket-protocol"] == "v4.channel.k8s.io"
@@ -443,7 +435,7 @@ def test_a_stalled_log_holds_back_the_kubelet_and_nobody_else(drover, api, pod):
 
 def test_a_stalled_exec_holds_back_the_kubelet_and_loses_nothing(drover, pod):
     path = f"{pod.path}/exec?stdout=1&command=head&command=-c&command={FLOOD}&command=/dev/zero"
-    with websocket(drover, path, subprotocols=["v4.channel.k8s.io"]) as exec_:
+    with drover.websocket(path, subprotocols=["v4.channel.k8s.io"]) as exec_:
         assert stalled(lambda: pod.sent) < FLOOD * 0.75
         size = 0
         for message in exec_:
@@ -554,7 +546,7 @@ def test_after_a_refused_upgrade_neither_connection_carries_another_request(edge
 
 def test_a_browser_follows_a_log_with_its_session(either, pod):
     options = {"subprotocols": ["base64.binary.k8s.io"], "additional_headers": session(either)}
-    with websocket(either, f"{LOCAL}{pod.path}/log?follow=true&timestamps=true", **options) as log:
+    with either.websocket(f"{LOCAL}{pod.path}/log?follow=true&timestamps=true", **options) as log:
         pod.log("grüß dich")
         assert base64.b64decode(next(filter(None, log))).decode().endswith("Z grüß dich\n")
     # The API server itself notices that a log's socket has closed only when it next writes to it.
@@ -564,7 +556,7 @@ def test_a_browser_follows_a_log_with_its_session(either, pod):
 def test_a_browser_types_into_a_shell_and_resizes_it(either, pod):
     options = {"subprotocols": ["base64.channel.k8s.io"], "additional_headers": session(either)}
     command = "command=/bin/sh&command=-c&command=TERM%3Dxterm%3B%20exec%20/bin/sh"
-    with websocket(either, f"{LOCAL}{pod.path}/exec?stdin=1&stdout=1&tty=1&{command}", **options) as shell:
+    with either.websocket(f"{LOCAL}{pod.path}/exec?stdin=1&stdout=1&tty=1&{command}", **options) as shell:
         shell.send("4" + base64.b64encode(b'{"Width":132,"Height":43}').decode())
         shell.send("0" + base64.b64encode(b"stty size\rexit\r").decode())
         screen = b"".join(base64.b64decode(message[1:]) for message in shell if message[0] == "1")
@@ -575,14 +567,14 @@ def test_a_browser_types_into_a_shell_and_resizes_it(either, pod):
 def test_another_sites_page_cannot_use_the_session(edge, front, pod, action):
     headers = session(edge) | {"Origin": "https://elsewhere.test"}
     with pytest.raises(InvalidStatus) as refusal:
-        websocket(edge, f"{LOCAL}{pod.path}/{action}", additional_headers=headers)
+        edge.websocket(f"{LOCAL}{pod.path}/{action}", additional_headers=headers)
     assert json.loads(refusal.value.response.body)["reason"] == "Forbidden"
     assert not front.seen(f"{pod.path}/")
 
 
 @pytest.mark.parametrize("root", ["", LOCAL])
 def test_drovers_own_socket_is_not_tunnelled(edge, root):
-    with websocket(edge, f"{root}/v1/subscribe") as socket_:
+    with edge.websocket(f"{root}/v1/subscribe") as socket_:
         socket_.send(json.dumps({"resourceType": "namespace"}))
         assert any(json.loads(frame)["name"] == "resource.start" for frame in socket_)
 
@@ -597,7 +589,7 @@ def streams_that_must_end(server, headers, pod, root=""):
     with (
         server.anonymous(headers) as client,
         client.stream("GET", f"{root}{pod.path}/log?follow=1", timeout=30) as log,
-        websocket(server, f"{root}{pod.path}/exec?command=cat&stdin=1&stdout=1", **options) as tunnel,
+        server.websocket(f"{root}{pod.path}/exec?command=cat&stdin=1&stdout=1", **options) as tunnel,
     ):
         assert log.status_code == 200
         yield client
