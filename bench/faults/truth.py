@@ -17,7 +17,7 @@ COLLECTION = "/api/v1/configmaps"
 Mirror = dict[str, int]
 
 
-class _Metadata(Struct, rename="camel", gc=False):
+class Metadata(Struct, rename="camel", gc=False):
     namespace: str = ""
     name: str = ""
     resource_version: str = "0"
@@ -27,7 +27,7 @@ class _Metadata(Struct, rename="camel", gc=False):
 class Item(Struct, gc=False):
     """As much of a ConfigMap as the run looks at."""
 
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
 
     @property
     def id(self) -> str:
@@ -50,7 +50,7 @@ class Listed(Item):
         return msgspec.json.decode(kube.http.get(COLLECTION).raise_for_status().content, type=cls)
 
 
-class _WatchEvent(Struct, gc=False):
+class Event(Struct, gc=False):
     type: str
     object: Item
 
@@ -71,12 +71,12 @@ def mirror_of(items: list[Item], view: View) -> Mirror:
 @dataclass(frozen=True)
 class History:
     start: Listed
-    events: list[_WatchEvent]
+    events: list[Event]
 
     @classmethod
     def read(cls, kube: Kube, start: Listed, end: int) -> "History":
         """Needs an API server without a watch cache, on an etcd that was never compacted."""
-        events, decode = [], msgspec.json.Decoder(_WatchEvent).decode
+        events, decode = [], msgspec.json.Decoder(Event).decode
         with kube.http.stream(
             "GET", COLLECTION, params={"watch": 1, "resourceVersion": start.version}
         ) as reply:

@@ -24,7 +24,7 @@ from gateway.subscribe.messages import CHANGES_MODE, Frames
 from gateway.subscribe.standing import Standing
 from gateway.v1.lists import batches, narrowing
 from gateway.v1.render import Renderer
-from gateway.v1.types import Interest, Stream
+from gateway.v1.types import Stream
 
 CHANGES_DEBOUNCE_MS = 5000
 PAGE_DEBOUNCE_MS = 250
@@ -40,7 +40,6 @@ Send = Callable[[Iterable[bytes]], Awaitable[None]]
 @dataclass
 class Delivery(ABC):
     standing: Standing
-    interest: Interest
     frames: Frames
     send: Send
 
@@ -58,7 +57,7 @@ class Objects(Delivery):
     encodings: SharedEncodings
 
     async def begin(self, stream: Stream, rows: Sequence[Row]) -> None:
-        standing, interest, event = self.standing, self.interest, self.frames.event
+        standing, interest, event = self.standing, self.standing.interest, self.frames.event
         if interest.snapshot:
             async for batch in batches(
                 rows, lambda some: Renderer(standing.viewer(), standing.type).rows(some)
@@ -136,9 +135,10 @@ class LivePage(_Debounced):
         if (query.size or 0) > MAX_PAGE_ROWS:
             raise bad_request(f"a live page may hold at most {MAX_PAGE_ROWS} rows")
         self._query = replace(query, size=query.size or MAX_PAGE_ROWS, summary=(), summary_only=False)
-        self._selected = [(term,) for term in self.interest.labels]
-        if self.interest.name:
-            self._selected.append((equals(NAME, [self.interest.name]),))
+        interest = self.standing.interest
+        self._selected = [(term,) for term in interest.labels]
+        if interest.name:
+            self._selected.append((equals(NAME, [interest.name]),))
         self._count = -1
         self._shown: dict[str, Row] = {}
 
@@ -148,7 +148,7 @@ class LivePage(_Debounced):
     async def tell(self, stream: Stream) -> int | None:
         stream.skip()
         viewer, type, shown = self.standing.viewer(), self.standing.type, self._shown
-        narrowed = await narrowing(viewer, type, self.interest.namespace, self._params)
+        narrowed = await narrowing(viewer, type, self.standing.interest.namespace, self._params)
         listing = await type.list(viewer, self._query, [*self._selected, *narrowed, *type.watchable(viewer)])
         count, rows = listing.page.count, {row.id: row for row in listing.page.rows}
         changed = [row for id, row in rows.items() if id not in shown or not row.same_as(shown[id])]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from gateway.cache.history import TooOld
-from gateway.v1.types import Type, Viewer
+from gateway.v1.types import Interest, Type, Viewer
 
 # Bindings change in bursts, and each check costs every open watch.
 _RECHECK_SECONDS = 0.05
@@ -18,11 +18,13 @@ _DISTRUST_POLL_SECONDS = 0.5
 
 
 class Standing:
-    def __init__(self, viewer: Viewer, type: Type) -> None:
+    def __init__(self, viewer: Viewer, type: Type, interest: Interest) -> None:
         self.type = type
+        self.interest = interest
         self.access = type.fingerprint(viewer)
         self._viewer = viewer
         self._authority = viewer.live.authority
+        self._whole = self._sees_whole(viewer)
         self._checked_at = -1
 
     def viewer(self) -> Viewer:
@@ -30,9 +32,17 @@ class Standing:
         authority = self._authority
         if self._checked_at != authority.changed.count:
             viewer = replace(self._viewer, rights=authority.rights(self._viewer.identity))
-            self.require(self.type.fingerprint(viewer) if self.type.visible(viewer) else None)
+            if not self.type.visible(viewer):
+                self.require(None)
+            elif not (self._whole and self._sees_whole(viewer)):
+                self.require(self.type.fingerprint(viewer))
             self._viewer, self._checked_at = viewer, authority.changed.count
         return self._viewer
+
+    def _sees_whole(self, viewer: Viewer) -> bool:
+        """The watch names a namespace or an object and shows all of it, whatever the rights elsewhere."""
+        part = self.interest.namespace, self.interest.name
+        return any(part) and all(self.type.allows(viewer, verb, *part) for verb in ("list", "watch"))
 
     def require(self, access: str | None) -> None:
         if access != self.access:

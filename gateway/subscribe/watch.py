@@ -73,8 +73,9 @@ class Watch:
         viewer = await self._enter(stack, interrupt)
         stack.enter_context(viewer.live.cluster.held())
         type = _find(viewer, request.resource_type)
-        standing, interest = Standing(viewer, type), _interest(request, type)
-        delivery = self._delivery(standing, interest)
+        interest = _interest(request, type)
+        standing = Standing(viewer, type, interest)
+        delivery = self._delivery(standing)
         stack.enter_context(standing.monitored(interrupt))
 
         start = self._frames.event(b"resource.start", more=b',"access":"%b"' % standing.access.encode())
@@ -91,8 +92,8 @@ class Watch:
         del rows
         await delivery.keep_up(stream)
 
-    def _delivery(self, standing: Standing, interest: Interest) -> Delivery:
-        request, common = self._request, (standing, interest, self._frames, self._send)
+    def _delivery(self, standing: Standing) -> Delivery:
+        request, common = self._request, (standing, self._frames, self._send)
         if request.query is not None:
             return LivePage(*common, request.debounce_ms or PAGE_DEBOUNCE_MS, request.query)
         if request.mode:

@@ -104,12 +104,13 @@ class Channel(WebSocketsSansIOProtocol):
 
     async def _drain(self) -> None:
         async with self._queue_for_room:
+            waiting, silent_seconds = self.transport.get_write_buffer_size(), 0
             while not self.writable.is_set():
-                waiting = self.transport.get_write_buffer_size()
                 try:
-                    async with asyncio.timeout(STALL_SECONDS):
+                    async with asyncio.timeout(1):
                         await self.writable.wait()
                 except TimeoutError:
-                    # A keep-alive ping may have been added meanwhile, so only a smaller buffer is progress.
-                    if self.transport.get_write_buffer_size() >= waiting:
+                    before, waiting = waiting, self.transport.get_write_buffer_size()
+                    silent_seconds = 0 if waiting < before else silent_seconds + 1
+                    if silent_seconds >= STALL_SECONDS:
                         raise Stalled from None

@@ -1,0 +1,313 @@
+"""The subscribe protocol on one running process."""
+
+import time
+
+import pytest
+
+from bench.rig import objects
+from bench.rig.kube import rule
+from tests.sockets import add, label, outline, shown, subscribe, version
+
+TYPE = "podtemplate"
+CHANGES = "resource.changes"
+STUB = {"type": "subscribe", "links": {}}
+
+
+@pytest.fixture
+def socket(drover):
+    with subscribe(drover) as opened:
+        yield opened
+
+
+def test_events_echo_the_watch_and_carry_the_object_as_a_list_shows_it(socket, kube, api, ns):
+    echo = {"resourceType": "PodTemplates", "namespace": ns, "selector": "app=web"}
+    start = socket.watch("PodTemplates", namespace=ns, selector="app=web", debounceMs=10)
+    assert start == {"name": "resource.start", **echo, "access": start["access"], "data": STUB}
+
+    created = add(kube, ns, "a", app="web")
+    event = socket.next()
+    [row] = api.get(f"/v1/podtemplates/{ns}").json()["data"]
+    assert event == {"name": "resource.create", **echo, "revision": version(created), "data": row}
+
+    changed = label(kube, created, edited="yes")
+    kube.delete(created)
+    change, removal = socket.expect("change", "a"), socket.expect("remove", "a")
+    assert change["revision"] == version(changed)
+    assert int(removal["revision"]) > int(change["revision"])
+
+    socket.send("PodTemplates", namespace=ns, selector="app=web", debounceMs=10, stop=True)
+    assert socket.next() == {"name": "resource.stop", **echo, "data": STUB}
+
+
+def test_a_duplicate_start_and_an_unmatched_stop_get_no_reply(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns)
+    socket.send(TYPE, namespace=ns, resourceVersion="1")
+    socket.send(TYPE, namespace="another", stop=True)
+    socket.watch("limitrange", namespace=ns)
+    add(kube, ns, "a")
+    add(kube, ns, "b")
+    assert outline(socket.take(2)) == ["create a", "create b"]
+
+
+def test_a_stop_followed_at_once_by_the_same_start_leaves_it_running(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns)
+    for n in range(10):
+        socket.send(TYPE, namespace=ns, stop=True)
+        socket.send(TYPE, namespace=ns)
+        assert outline(socket.take(2)) == ["stop", "start"]
+        add(kube, ns, f"n{n}")
+        socket.expect("create", f"n{n}")
+
+
+@pytest.mark.parametrize("form", ["namespace and name", "whole id", "name alone"])
+def test_an_id_narrows_a_watch_to_one_object(socket, kube, ns, unique, form):
+    name = unique()
+    fields = {
+        "namespace and name": {"namespace": ns, "id": name},
+        "whole id": {"id": f"{ns}/{name}"},
+        "name alone": {"id": name},
+    }[form]
+    socket.watch(TYPE, **fields)
+    add(kube, ns, "other")
+    add(kube, ns, name)
+    assert socket.expect("create", name)["id"] == fields["id"]
+
+
+def test_entering_a_selector_is_a_create_and_leaving_it_a_remove(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns, selector="tier in (web,api),!hidden")
+    obj = add(kube, ns, "a", tier="db")
+    versions = [
+        version(label(kube, obj, **labels))
+        for labels in ({"tier": "web"}, {"tier": "api"}, {"hidden": "yes"}, {"tier": "web"}, {"hidden": None})
+    ]
+    frames = socket.take(4)
+    assert outline(frames) == ["create a", "change a", "remove a", "create a"]
+    assert [frame["revision"] for frame in frames] == [*versions[:3], versions[4]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"type": "nothing"}, "failed to find schema nothing"),
+        ({"type": "authorization.k8s.io.selfsubjectaccessreview"}, "does not support watching"),
+        ({"type": "componentstatus"}, "schema componentstatus does not support watching"),
+        ({"type": "applyInput"}, "PermissionDenied 403: can not list applyInput"),
+        ({"type": TYPE, "selector": "a in b"}, "invalid label selector"),
+        ({"type": TYPE, "mode": "other"}, "mode must be"),
+        ({"type": TYPE, "mode": CHANGES, "query": "sort=id"}, "either a mode or a query"),
+        ({"type": TYPE, "query": "filter=(("}, "filter"),
+        ({"type": TYPE, "query": "pagesize=1001"}, "at most 1000 rows"),
+        ({"type": TYPE, "namespace": "a", "id": "b/c"}, "another namespace"),
+        ({"type": TYPE, "cluster": "c-none"}, "watch not allowed"),
+    ],
+)
+def test_a_watch_that_cannot_start_says_why_and_leaves_the_others_running(socket, kube, ns, fields, cause):
+    socket.watch(TYPE, namespace=ns)
+    socket.send(**fields)
+    assert cause in socket.failure()
+    add(kube, ns, "a")
+    socket.expect("create", "a")
+
+
+def test_a_malformed_message_gets_an_error_and_the_socket_carries_on(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns)
+    malformed = {
+        "": "truncated",
+        "{not json": "malformed",
+        "[]": "Expected `object`",
+        "{}": "resourceType",
+        '{"resourceType":"pod","resourceVersion":812}': "resourceVersion",
+        '{"resourceType":"pod","debounceMs":-1}': "debounceMs",
+        '{"resourceType":"\\ud800"}': "cannot read",
+        '{"resourceType":"%s"}' % ("p" * 600): "length",
+        '{"resourceType":"pod","x":%s' % ("[" * 60_000): "cannot read",
+        b'{"resourceType":"\xff"}': "cannot read",
+    }
+    for message, cause in malformed.items():
+        socket.connection.send(message)
+        frame = socket.expect("error")
+        assert cause in frame["data"]["error"]
+        assert frame.keys() == {"name", "data"}
+    add(kube, ns, "a")
+    socket.expect("create", "a")
+
+
+@pytest.mark.parametrize(
+    ("message", "code"), [(b" " * 70_000, 1009), (b"\xff", 1007)], ids=["huge", "not UTF-8"]
+)
+def test_a_frame_that_breaks_the_rules_closes_the_socket_with_its_code(socket, drover, message, code):
+    socket.connection.send(message, text=True)
+    assert socket.closure()[1].code == code
+    assert "UTF-8" not in drover.log
+
+
+def test_a_resume_gets_every_later_change_once_and_in_order(drover, kube, api, ns):
+    add(kube, ns, "old")
+    revision = api.get(f"/v1/podtemplates/{ns}", params={"revision": version(add(kube, ns, "listed"))}).json()
+    obj = add(kube, ns, "a")
+    label(kube, obj, edited="yes")
+    kube.delete(obj)
+    add(kube, ns, "b")
+    revision, frames = revision["revision"], []
+    for _ in range(4):
+        with subscribe(drover) as socket:
+            socket.watch(TYPE, namespace=ns, resourceVersion=revision)
+            frames.append(socket.next())
+            revision = frames[-1]["revision"]
+    assert outline(frames) == ["create a", "change a", "remove a", "create b"]
+
+
+@pytest.mark.parametrize("revision", ["0", "soon", "-5", "9" * 18, "9" * 30])
+def test_a_revision_that_never_was_is_too_old(socket, revision):
+    socket.watch(TYPE, resourceVersion=revision)
+    assert "too old" in socket.failure()
+
+
+def test_an_empty_revision_counts_as_none(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns, resourceVersion="")
+    add(kube, ns, "a")
+    socket.expect("create", "a")
+
+
+def test_a_snapshot_has_no_resume_point_before_its_end_and_nothing_falls_between(socket, kube, api, ns):
+    made = [add(kube, ns, f"n{n:02}") for n in range(20)]
+    api.get("/v1/podtemplates", params={"revision": version(made[-1])}).raise_for_status()
+    socket.send(TYPE, namespace=ns, snapshot=True)
+    made += [add(kube, ns, f"n{n}") for n in range(20, 40)]
+    start, *frames = socket.take(42)
+    [end] = [n for n, frame in enumerate(frames) if frame["name"] == "resource.synced"]
+    snapshot, synced, later = frames[:end], frames[end], frames[end + 1 :]
+
+    assert start["name"] == "resource.start"
+    assert sorted(outline(snapshot + later)) == [f"create n{n:02}" for n in range(40)]
+    assert not any("revision" in frame for frame in snapshot)
+    assert [frame["revision"] for frame in later] == [
+        version(obj) for obj in made if int(version(obj)) > int(synced["revision"])
+    ]
+
+
+def test_bookmarks_keep_a_quiet_watch_resumable(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns, id="a", bookmarks=True)
+    first = socket.expect("bookmark")
+    add(kube, ns, "a")
+    outside = add(kube, ns, "b")
+    frames = socket.until(lambda frame: int(frame["revision"]) >= int(version(outside)))
+    assert [name for name in outline(frames) if name != "bookmark"] == ["create a"]
+    assert frames[-1]["name"] == "resource.bookmark"
+    assert int(first["revision"]) < int(frames[0]["revision"])
+
+
+def test_notices_come_at_once_after_a_quiet_spell_and_otherwise_keep_to_the_debounce(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns, mode=CHANGES, debounceMs=1500)
+    began, first = time.monotonic(), add(kube, ns, "first")
+    echo = {"resourceType": TYPE, "namespace": ns, "mode": CHANGES}
+    assert socket.next(1) == {"name": CHANGES, **echo, "revision": version(first), "data": STUB}
+
+    burst = [add(kube, ns, f"n{n}") for n in range(3)]
+    assert int(socket.expect("changes")["revision"]) >= int(version(burst[-1]))
+    assert time.monotonic() - began >= 1.5
+    with pytest.raises(TimeoutError):
+        socket.next(1.7)
+
+    add(kube, ns, "last")
+    socket.expect("changes", timeout=1)
+
+
+def test_only_the_users_own_write_cuts_the_debounce_short(drover, kube, api, as_user, user, ns):
+    kube.grant(user, [rule("*", "podtemplates")], ns)
+    shown(drover, TYPE, user)
+    path, patch = f"/v1/podtemplates/{ns}/a", {"Content-Type": "application/merge-patch+json"}
+    with subscribe(drover, user) as socket:
+        socket.watch(TYPE, mode=CHANGES, debounceMs=60_000)
+        add(kube, ns, "a")
+        socket.expect("changes")
+
+        api.patch(path, json={"metadata": {"labels": {"by": "admin"}}}, headers=patch).raise_for_status()
+        with pytest.raises(TimeoutError):
+            socket.next(0.5)
+
+        written = as_user.patch(path, json={"metadata": {"labels": {"by": "user"}}}, headers=patch).json()
+        assert int(socket.expect("changes", timeout=0.25)["revision"]) >= int(version(written))
+
+        as_user.delete(path).raise_for_status()
+        revision = socket.expect("changes", timeout=0.25)["revision"]
+    assert as_user.get("/v1/podtemplates", params={"revision": revision}).json()["data"] == []
+
+
+def test_a_live_page_is_sent_again_only_when_it_or_its_count_differs(socket, kube, api, ns):
+    made = {name: add(kube, ns, name, kind="shown") for name in "bcd"}
+    api.get("/v1/podtemplates", params={"revision": version(made["d"])}).raise_for_status()
+    query = "filter=metadata.labels[kind]=shown&sort=metadata.name&pagesize=2"
+
+    def page():
+        frame = socket.expect("page")
+        assert frame["query"] == query
+        data = frame["data"]
+        names = "".join(id.removeprefix(f"{ns}/") for id in data["ids"])
+        return data["count"], names, "".join(obj["metadata"]["name"] for obj in data["changed"])
+
+    socket.watch(TYPE, namespace=ns, query=query, debounceMs=1)
+    assert page() == (3, "bc", "bc")
+    add(kube, ns, "filtered-out")
+    label(kube, made["d"], off="page")
+    label(kube, made["c"], on="page")
+    assert page() == (3, "bc", "c")
+    add(kube, ns, "e", kind="shown")
+    assert page() == (4, "bc", "")
+    first = add(kube, ns, "a", kind="shown")
+    assert page() == (5, "ab", "a")
+    kube.delete(first)
+    assert page() == (4, "bc", "c")
+
+
+def test_a_count_watch_starts_whole_and_then_sends_only_types_that_changed(drover, kube, as_user, user, ns):
+    kube.grant(user, [rule("*", "podtemplates pods")], ns)
+    shown(drover, "pod", user)
+    one = {"summary": {"count": 1}, "namespaces": {ns: {"count": 1}}}
+    with subscribe(drover, user) as socket:
+        socket.watch("count")
+        counts = socket.expect("change")["data"]["counts"]
+        assert counts == as_user.get("/v1/counts/count").json()["counts"]
+        assert counts[TYPE] == {"summary": {}}
+        assert "secret" not in counts
+
+        hidden = add(kube, "default", ns)
+        add(kube, ns, "a")
+        assert socket.expect("change", timeout=3)["data"]["counts"] == {TYPE: one}
+
+        kube.create(objects.pod(ns, "crashing", state="CrashLoopBackOff"))
+        with pytest.raises(TimeoutError):
+            socket.next(1)
+        as_user.delete(f"/v1/podtemplates/{ns}/a").raise_for_status()
+        counts = socket.expect("change", timeout=2)["data"]["counts"]
+    kube.delete(hidden)
+    assert counts.keys() == {TYPE, "pod"}
+    assert counts[TYPE] == {"summary": {}}
+    assert counts["pod"]["summary"]["errors"] == 1
+
+
+def test_a_schema_watch_follows_rights_and_sends_only_real_changes(drover, kube, user, ns):
+    kube.grant(user, [rule("list", "limitranges")], ns)
+    shown(drover, "limitrange", user)
+
+    def event():
+        frame = socket.next()
+        assert "revision" not in frame
+        return frame["name"], frame["data"]["id"], frame["data"]["collectionMethods"]
+
+    with subscribe(drover, user) as socket:
+        socket.watch("schema")
+        with kube.grant(user, [rule("list", "podtemplates")], ns):
+            assert event() == ("resource.create", TYPE, ["GET"])
+            with kube.grant(user, [rule("create", "podtemplates")], ns):
+                assert event() == ("resource.change", TYPE, ["GET", "POST"])
+            assert event() == ("resource.change", TYPE, ["GET"])
+        assert event() == ("resource.remove", TYPE, ["GET"])
+
+
+def test_a_clusters_own_url_serves_the_socket_and_roots_its_links(drover, kube, ns):
+    with subscribe(drover, path="/k8s/clusters/local/v1/subscribe?sockId=1") as socket:
+        socket.watch(TYPE, namespace=ns)
+        add(kube, ns, "a")
+        link = socket.expect("create")["data"]["links"]["self"]
+    assert link == f"{drover.url}/k8s/clusters/local/v1/podtemplates/{ns}/a"
