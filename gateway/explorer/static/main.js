@@ -1,0 +1,46 @@
+// Starts the explorer from the globals of its page: `data` is the URL's reply, and `schemas` its schemas' URL.
+
+import { session } from "./api.js";
+import { refreshAges } from "./columns.js";
+import { button, fill } from "./dom.js";
+import { listenToKeys } from "./keyboard.js";
+import { showLogin } from "./login.js";
+import { Page } from "./page.js";
+import { router } from "./router.js";
+import { Sidebar } from "./sidebar.js";
+import { applyTheme } from "./theme.js";
+import { TopBar } from "./topbar.js";
+
+const AGE_REFRESH_MS = 5000;
+
+function explore(reply) {
+  const [topBar, sidebar, page] = [new TopBar(), new Sidebar(), new Page()];
+  let catalog, unfollow;
+
+  function show(visit) {
+    if (visit.catalog !== catalog) {
+      unfollow?.();
+      catalog = visit.catalog;
+      catalog.addEventListener("schemas", () => [sidebar, page].forEach((part) => part.draw()));
+      catalog.addEventListener("counts", () => [sidebar, page].forEach((part) => part.recount()));
+      unfollow = catalog.follow();
+    }
+    topBar.show(visit);
+    sidebar.show(catalog, catalog.locate(visit.url).schema);
+    page.show(visit);
+  }
+
+  const skip = button("Skip to the content", () => page.element.focus(), { class: "skip" });
+  fill(document.body, skip, topBar.element, sidebar.element, page.element);
+  // Loading the URL again gives the login page, and leaves nothing of the session behind.
+  session.addEventListener("unauthorized", () => location.reload(), { once: true });
+  listenToKeys();
+  setInterval(refreshAges, AGE_REFRESH_MS);
+  router.start(show, reply);
+}
+
+const { data, schemas } = window;
+const status = data.type === "error" ? Number(data.status) : 200;
+applyTheme();
+if (status === 401) showLogin();
+else explore({ request: { url: location.href }, ok: status === 200, status, data, schemas });
