@@ -7,7 +7,7 @@ real fleet while only one API server runs.
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from random import Random
@@ -28,9 +28,12 @@ from bench.speed import filled_plane, progress
 REQUESTS = 500
 QUIET_SECONDS = 20
 RELEASE_SECONDS = 8
+POD_PAGE = "/v1/pods?exclude=metadata.managedFields&pagesize=100"
 
-PAGES: dict[str, Callable[[Random], str]] = {
-    "/v1 page of pods": lambda rng: f"/v1/pods?pagesize=100&page={rng.randint(1, 10)}",
+Draw = Callable[[Random], str]
+
+PAGES: dict[str, Draw] = {
+    "/v1 page of pods": lambda rng: f"{POD_PAGE}&page={rng.randint(1, 10)}",
     "search, all types": lambda rng: f"/v1/search?page={rng.randint(1, 60)}",
     "search by name, all types": lambda rng: f"/v1/search?q={rng.choice(APPS)[rng.randrange(3) :]}",
     "search by name, pods": lambda rng: f"/v1/search?type=pod&q={rng.choice(APPS)[rng.randrange(3) :]}",
@@ -52,21 +55,23 @@ def load(drover: Drover, query: str = "") -> None:
         wait_for(lambda: not client.get(f"/v1/search?{query}").json()["incomplete"], "loading", timeout=300)
 
 
-def time_pages(drover: Drover) -> None:
-    """The kinds of page take turns, so that a busy moment slows all of them alike."""
-    rng, headers = Random("fleet"), "".join(f"{name}: {value}\r\n" for name, value in drover.headers())
-    samples: dict[str, list[float]] = {name: [] for name in PAGES}
+def compare(drover: Drover, heading: str, pages: Mapping[str, tuple[str | None, Draw]]) -> None:
+    """Each page has its user. They take turns, so that a busy moment slows all of them alike."""
+    rng = Random("fleet")
+    samples: dict[str, list[float]] = {name: [] for name in pages}
     with closing(wire.Connection(drover)) as connection:
         for _ in range(REQUESTS):
-            for name, draw in PAGES.items():
+            for name, (user, draw) in pages.items():
+                headers = "".join(f"{header}: {value}\r\n" for header, value in drover.headers(user))
                 request = f"GET {draw(rng)} HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}\r\n".encode()
                 began = time.perf_counter()
                 wire.exchange([connection], [request])
                 samples[name].append(time.perf_counter() - began)
     plain = median(next(iter(samples.values())))
-    click.echo("| 100 rows, 3 clusters | p50 | Times a /v1 page |\n| --- | --: | --: |")
+    click.echo(f"| {heading} | First | p50 | Times the top row |\n| --- | --: | --: | --: |")
     for name, each in samples.items():
-        click.echo(f"| {name} | {figure(median(each), 'ms')} | {median(each) / plain:.1f} |")
+        times = " | ".join(figure(value, "ms") for value in (each[0], median(each)))
+        click.echo(f"| {name} | {times} | {median(each) / plain:.1f} |")
 
 
 def report_cost(name: str, drover: Drover) -> None:
@@ -92,7 +97,7 @@ def main(only: str | None, keep: Path | None) -> None:
             progress("Timing searches")
             with fleet(plane.kubeconfig, scratch, 2, "--warm=*") as drover:
                 load(drover)
-                time_pages(drover)
+                compare(drover, "100 rows, 3 clusters", {name: (None, draw) for name, draw in PAGES.items()})
         if only == "search":
             return
         click.echo("\n| Besides `local` | Resident | CPU at rest | Open files |\n| --- | --: | --: | --: |")

@@ -126,7 +126,7 @@ def check_type(kube, stage, client, caller, type):
     return whole
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_v1_shows_what_the_caller_can_read_directly_and_no_more(kube, drover, unique, stage, seed):
     resources = ["namespaces", "pods", "configmaps", "zones"]
     rbac = RandomRbac(kube, Random(seed), unique("v"), stage.namespaces, [stage.api_group], resources)

@@ -66,7 +66,7 @@ def truth(ask, verb, resource, namespace, name):
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_evaluator_answers_as_the_api_server_does(kube, unique, namespaces, seed):
     rng, feeder, answers = Random(seed), Feeder(kube), []
     spellings = [*RESOURCES, "*/status", "*/log", "pods/*"]

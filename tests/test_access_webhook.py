@@ -112,6 +112,7 @@ def test_a_right_in_one_namespace_is_found_once_a_request_names_it(gateway, admi
     webhook.policies[user] = reading("configmaps", "shop")
     admin.grant(user, [rule("list", "pods")], "lab")
     with gateway.client(user) as client:
+        wait_for(lambda: client.get("/v1/pods").is_success, "the binding")
         assert [row["id"] for row in client.get("/v1/configmaps/shop").json()["data"]] == ["shop/settings"]
         assert client.get("/v1/configmaps/lab").json()["data"] == []
         assert client.get("/v1/configmaps").json()["count"] == 1

@@ -20,7 +20,7 @@ from gateway.management.service import Management
 from gateway.query.params import Query
 from gateway.v1.directory import Directories
 
-# A cache holds a watch, so a connection, for each of well over this many types.
+# A cache holds a connection for each type: about 70, so `local` alone has fewer than three times this many.
 WATCHES = 40
 
 
@@ -48,7 +48,7 @@ def connections(fleet):
 
 def test_a_cache_runs_while_warm_used_or_watched_and_is_released_when_idle(kube, fleet, admin, ns):
     cold = f"/k8s/clusters/{cluster_ids(fleet)['cold']}/v1"
-    wait_for(lambda: connections(fleet) > 2 * WATCHES, "the warm cluster to load unasked")
+    wait_for(lambda: connections(fleet) > 3 * WATCHES, "the warm cluster to load unasked")
     assert admin.get("/v1/search?cluster=local&cluster=hot").json()["incomplete"] == []
     resting = connections(fleet)
 
@@ -61,7 +61,7 @@ def test_a_cache_runs_while_warm_used_or_watched_and_is_released_when_idle(kube,
         kube.create(objects.pod(ns, "first"))
         assert json.loads(socket.recv(30))["name"] == "resource.create"
     wait_for(lambda: connections(fleet) < resting + WATCHES / 2, "the release")
-    assert connections(fleet) > 2 * WATCHES
+    assert connections(fleet) > 3 * WATCHES
 
     kube.create(objects.pod(ns, "second"))
     assert admin.get(f"{cold}/pods/{ns}").json()["count"] == 2

@@ -108,10 +108,13 @@ def test_a_hit_names_its_cluster_and_links_to_its_object(admin, home, east):
         ({"labelSelector": "a=b"}, "east:key"),
         ({"projectsornamespaces": "default"}, ""),
         ({"sort": "metadata.name"}, "east:api local:batch east:conf local:conf east:key east:web local:web"),
-        ({"sort": "-metadata.labels[weight]", "type": ["pod", "configmap"]}, "east:api east:web local:web east:conf local:conf local:batch"),
+        (
+            {"sort": "-metadata.labels[weight]", "type": ["pod", "configmap"]},
+            "east:api east:web local:web east:conf local:conf local:batch",
+        ),
         ({"sort": "-cluster,-metadata.name", "type": "pod"}, "local:web local:batch east:web east:api"),
     ],
-)  # fmt: skip
+)
 def test_parameters_narrow_and_order_the_hits(find, params, expected):
     assert find(**params) == expected
 

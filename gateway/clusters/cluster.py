@@ -1,7 +1,6 @@
 """One cluster: always a connection, and a cache while it is in use."""
 
 import asyncio
-import gc
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -12,12 +11,15 @@ from gateway.cache.cache import API_SERVICES, BINDINGS, CRDS, ROLES, Cache
 from gateway.cache.reflector import STALL_SECONDS, Reflector
 from gateway.clusters.authority import Authority
 from gateway.clusters.connection import Connection
+from gateway.clusters.memory import reclaim
 from gateway.errors import SetupError, not_found, unavailable
 from gateway.signals import Signal, Tasks
 
 LOCAL = "local"
 
 _INDISPENSABLE = (*ROLES, *BINDINGS, CRDS, API_SERVICES)
+# Requests and timers let go of a released cache within this long.
+_UNWIND_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,7 @@ class Cluster:
         if live:
             live.authority.close()
             await live.cache.close()
-            # A cache is full of cycles, and a quiet process may never get round to a full collection.
-            asyncio.get_running_loop().call_later(1, gc.collect)
+            asyncio.get_running_loop().call_later(_UNWIND_SECONDS, reclaim)
 
 
 def _on_its_way(reflector: Reflector) -> bool:
