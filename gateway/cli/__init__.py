@@ -4,7 +4,12 @@ import sys
 
 import click
 
+from gateway.cli.clusters import cluster, kubeconfig
+from gateway.cli.login import login
+from gateway.cli.reset_admin import reset_admin
 from gateway.cli.serve import serve
+from gateway.cli.terminal import inert
+from gateway.cli.watch import watch
 from gateway.errors import SetupError
 
 
@@ -14,11 +19,12 @@ def drover() -> None:
     """Rancher's APIs in front of plain Kubernetes clusters."""
 
 
-drover.add_command(serve)
+for command in serve, login, watch, kubeconfig, cluster, reset_admin:
+    drover.add_command(command)
 
 
 def main() -> None:
     try:
         drover()
     except SetupError as error:
-        sys.exit(f"drover: {error}")
+        sys.exit("\n".join(map(inert, f"drover: {error}".split("\n"))))
