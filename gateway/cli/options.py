@@ -23,7 +23,7 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[F], F]:
     return click.option(flag, *names, envvar=variable, **settings)
 
 
-def _default_data_dir() -> Path:
+def default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "drover"
 
 
@@ -32,7 +32,7 @@ def local_cluster_options(command: F) -> F:
     for decorate in (
         option("--binaries", type=click.Path(path_type=Path), metavar="DIR",
                help="Run the embedded control plane from the programs in DIR instead of installing them."),
-        option("--data-dir", type=click.Path(file_okay=False, path_type=Path), default=_default_data_dir, metavar="DIR",
+        option("--data-dir", type=click.Path(file_okay=False, path_type=Path), default=default_data_dir, metavar="DIR",
                show_default="~/.local/share/drover", help="Certificates and the embedded control plane's data."),
         option("--in-cluster", is_flag=True, help="Make the cluster that Drover runs in the local cluster."),
         option("--context", metavar="NAME", help="The context of --kubeconfig to use."),

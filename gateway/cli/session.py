@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.cli.options import FILE, F, _default_data_dir, option
+from gateway.cli.options import FILE, F, default_data_dir, option
 from gateway.errors import SetupError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def choose(url: str | None, token: str | None, cacert: Path | None) -> "Endpoint
     # What was saved for one server is never sent to another.
     if url and Endpoint(url).url != saved.url:
         saved = Endpoint(url)
-    own = _default_data_dir() / "ca.crt"
+    own = default_data_dir() / "ca.crt"
     ca = _read(cacert) if cacert else saved.ca
     if not cacert and own.is_file() and (own_ca := _read(own)) not in ca:
         ca += own_ca
