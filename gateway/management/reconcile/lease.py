@@ -31,6 +31,28 @@ _NAME = "drover"
 _TIMEOUT = ClientTimeout(total=RENEW_SECONDS)
 
 
+async def read_lease(client: Client) -> Any:
+    """None where Drover has never served."""
+    return await client.attempt("GET", _LEASES.path(SYSTEM_NAMESPACE, _NAME), unless=404, timeout=_TIMEOUT)
+
+
+async def delete_lease(client: Client) -> None:
+    await client.attempt("DELETE", _LEASES.path(SYSTEM_NAMESPACE, _NAME), unless=404)
+
+
+async def in_use(client: Client) -> bool:
+    """Whether any process is alive to renew the lease or take it over. A no takes as long as that could."""
+    if (before := await read_lease(client)) is None:
+        return False
+    patience = 2 * _POLL_SECONDS + (LEASE_SECONDS if before["spec"].get("holderIdentity") else 0)
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS / 4)
+        if await read_lease(client) != before:
+            return True
+    return False
+
+
 class Lease:
     def __init__(self, client: Client, holder: str) -> None:
         """A process that restarts with the same `holder` takes its lease back at once."""
@@ -66,14 +88,14 @@ class Lease:
     async def release(self) -> None:
         """After `run` has ended, so that the next process need not wait."""
         with suppress(ApiError):
-            lease = await self._read()
+            lease = await read_lease(self._client)
             if lease and lease["spec"].get("holderIdentity") == self._holder:
                 await self._write(lease, "")
 
     async def _claim(self) -> bool:
         try:
             async with asyncio.timeout(RENEW_SECONDS):
-                lease = await self._read()
+                lease = await read_lease(self._client)
                 if lease and lease["spec"].get("holderIdentity") not in (None, "", self._holder):
                     if self._seen[0] != lease["metadata"]["resourceVersion"]:
                         self._seen = lease["metadata"]["resourceVersion"], time.monotonic()
@@ -83,11 +105,6 @@ class Lease:
         except (ApiError, TimeoutError):
             return False
         return True
-
-    async def _read(self) -> Any:
-        return await self._client.attempt(
-            "GET", _LEASES.path(SYSTEM_NAMESPACE, _NAME), unless=404, timeout=_TIMEOUT
-        )
 
     async def _write(self, lease: dict[str, Any] | None, holder: str) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
