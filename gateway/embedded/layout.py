@@ -10,6 +10,7 @@ import json
 import random
 import socket
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -31,6 +32,15 @@ _MASTERS = "system:masters"
 _FRONT_PROXY = "front-proxy-client"
 
 
+@dataclass(frozen=True)
+class Address:
+    """Where others find an API server that is run for them."""
+
+    host: str
+    port: int
+    all_interfaces: bool = False
+
+
 def kubeconfig_path(directory: Path, user: str) -> Path:
     return directory / f"{user}.kubeconfig"
 
@@ -38,11 +48,13 @@ def kubeconfig_path(directory: Path, user: str) -> Path:
 class Layout:
     """Prepares `directory`, whose lock the caller holds, keeping what an earlier run left."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, address: Address | None) -> None:
         self._directory = directory
+        self._address = address
         self._pki = directory / "pki"
         self._pki.mkdir(exist_ok=True)
-        self.port, self.etcd_port, peer_port = _ports(directory / "ports.json")
+        port, self.etcd_port, peer_port = _ports(directory / "ports.json")
+        self.port = address.port if address else port
         self.server = _url(self.port)
         self._etcd_url = _url(self.etcd_port)
         self._peer_url = _url(peer_port)
@@ -81,13 +93,15 @@ class Layout:
         )
 
     def apiserver_flags(self, overrides: Sequence[str]) -> list[str]:
-        serving = self.ca.issue("apiserver", "kube-apiserver", hosts=(*LOOPBACK, *_SERVICE_HOSTS))
+        address = self._address or Address("localhost", self.port)
+        hosts = (*LOOPBACK, *_SERVICE_HOSTS, address.host)
+        serving = self.ca.issue("apiserver", "kube-apiserver", hosts=hosts)
         kubelet = self.ca.issue("kubelet-client", "kube-apiserver-kubelet-client", group=_MASTERS)
         etcd = self._etcd_ca.issue("etcd-client", "kube-apiserver")
         proxy_ca = Authority(self._pki, "front-proxy-ca")
         proxy = proxy_ca.issue(_FRONT_PROXY, _FRONT_PROXY)
         ours = {
-            "bind-address": "127.0.0.1",
+            "bind-address": "0.0.0.0" if address.all_interfaces else "127.0.0.1",
             "secure-port": self.port,
             "advertise-address": "127.0.0.1",
             # Endpoints may not hold a loopback address.
@@ -147,20 +161,28 @@ class Layout:
             }
         )
 
+    def published_kubeconfig(self, name: str) -> bytes:
+        """The admin's, for use at the address that others know. `name` is its context's."""
+        assert self._address
+        return self._kubeconfig(name, f"https://{self._address.host}:{self.port}", "admin", self.admin)
+
     def _write_kubeconfig(self, user: str, client: Pair) -> Path:
-        cluster = {"server": self.server, "certificate-authority-data": _encoded(self.ca.files.cert)}
+        path = kubeconfig_path(self._directory, user)
+        write_atomically(path, self._kubeconfig("local", self.server, user, client))
+        return path
+
+    def _kubeconfig(self, name: str, server: str, user: str, client: Pair) -> bytes:
+        cluster = {"server": server, "certificate-authority-data": _encoded(self.ca.files.cert)}
         login = {"client-certificate-data": _encoded(client.cert), "client-key-data": _encoded(client.key)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "local", "cluster": cluster}],
+            "clusters": [{"name": name, "cluster": cluster}],
             "users": [{"name": user, "user": login}],
-            "contexts": [{"name": "local", "context": {"cluster": "local", "user": user}}],
-            "current-context": "local",
+            "contexts": [{"name": name, "context": {"cluster": name, "user": user}}],
+            "current-context": name,
         }
-        path = kubeconfig_path(self._directory, user)
-        write_atomically(path, json.dumps(config, indent=2).encode())
-        return path
+        return json.dumps(config, indent=2).encode()
 
 
 def _flags(values: Mapping[str, object]) -> list[str]:

@@ -16,7 +16,7 @@ from typing import IO, Self
 
 from gateway.embedded.children import Child, Supervisor
 from gateway.embedded.install import APISERVER, CONTROLLER_MANAGER, ETCD, ensure_binaries
-from gateway.embedded.layout import Layout, kubeconfig_path
+from gateway.embedded.layout import Address, Layout, kubeconfig_path
 from gateway.errors import SetupError
 
 READY_TIMEOUT = 120.0
@@ -44,11 +44,13 @@ class ControlPlane:
         binaries: Path | None = None,
         apiserver_flags: Sequence[str] = (),
         controllers: bool = True,
+        address: Address | None = None,
     ) -> None:
         self._directory = directory.absolute()
         self._given_binaries = binaries
         self._apiserver_flags = apiserver_flags
         self._controllers = controllers
+        self._address = address
         self._children: dict[str, Child] = {}
 
     def __enter__(self) -> Self:
@@ -82,6 +84,10 @@ class ControlPlane:
             pass
         return None
 
+    def published_kubeconfig(self, name: str) -> bytes:
+        """The admin's kubeconfig for the `address` given, with a context called `name`."""
+        return self._layout.published_kubeconfig(name)
+
     def kill(self, name: str) -> None:
         """Crash a program. It comes back by itself, on the same ports."""
         self._children[name].kill()
@@ -108,7 +114,7 @@ class ControlPlane:
         lock = stack.enter_context((self._directory / "lock").open("w"))
         self._acquire(lock)
 
-        self._layout = layout = Layout(self._directory)
+        self._layout = layout = Layout(self._directory, self._address)
         self.kubeconfig = layout.kubeconfig
         self.server = layout.server
         self._tls = ssl.create_default_context(cafile=layout.ca.files.cert)
