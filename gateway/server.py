@@ -22,6 +22,7 @@ from gateway.management.reconcile.leader import Leader
 from gateway.management.reconcile.lease import LEASE_SECONDS
 from gateway.management.service import Management
 from gateway.settings import Settings
+from gateway.sso.service import start_sso
 from gateway.subscribe.messages import MAX_FRAME_BYTES
 from gateway.transport.http import HttpProtocol
 from gateway.transport.websocket import Channel
@@ -87,6 +88,7 @@ async def serve(
             await management.start(_setting_defaults(settings, url))
             password = await bootstrap(management, settings.bootstrap_password)
             leader = Leader(management, f"{socket.gethostname()} {settings.host}:{sock.getsockname()[1]}")
+            await start_sso(settings.sso, management, leader, stack)
             stack.push_async_callback(leader.close)
             leader.start()
             await _admins_granted(management)

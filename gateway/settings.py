@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gateway.apispec.call import Front
 from gateway.clusters.cluster import CachePolicy
+from gateway.sso.config import Config
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Settings:
     api_ui: Path | None = None
     audit_reads: bool = False
     sockets_per_user: int = 500
+    sso: Config | None = None
     bootstrap_password: str | None = field(default=None, repr=False)
 
     def url(self, port: int) -> str:

@@ -1,21 +1,16 @@
-"""`drover serve`."""
+"""The flags of `drover serve`."""
 
 import ipaddress
 import os
 import re
-import resource
-import shlex
-import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from gateway.cli.options import DIRECTORY, FILE, local_cluster, local_cluster_options, option
-
-if TYPE_CHECKING:
-    from gateway.settings import Settings
+from gateway.cli.options import DIRECTORY, FILE, local_cluster_options, option
+from gateway.cli.sso_options import with_sso
+from gateway.sso.config import Config
 
 _LISTEN = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})")
 _ORIGIN = r"https?://(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?"
@@ -96,6 +91,7 @@ def _networks(context: click.Context, parameter: click.Parameter, texts: tuple[s
 )
 @option("--audit-reads", is_flag=True, help="Audit every read, not only those of Secrets.")
 @option("--sockets-per-user", type=click.IntRange(min=1), default=500, show_default=True)
+@with_sso
 def serve(
     *,
     attach: tuple[Path, ...],
@@ -115,6 +111,7 @@ def serve(
     audit_log: Path | None,
     audit_reads: bool,
     sockets_per_user: int,
+    sso: Config | None,
     **local: Any,
 ) -> None:  # fmt: skip
     """Run the gateway.
@@ -122,12 +119,9 @@ def serve(
     With no cluster named, it starts a control plane of its own as the local cluster. Every flag can be set
     as DROVER_<FLAG>. DROVER_BOOTSTRAP_PASSWORD sets the first password of the user admin.
     """
-    import uvloop
-
-    from gateway import server
     from gateway.apispec.call import Front
+    from gateway.cli.startup import run
     from gateway.clusters.cluster import CachePolicy
-    from gateway.observe import audit, logs
     from gateway.settings import Settings
 
     if bool(tls_cert) != bool(tls_key) or (tls_cert and no_tls):
@@ -145,41 +139,8 @@ def serve(
         api_ui=api_ui,
         audit_reads=audit_reads,
         sockets_per_user=sockets_per_user,
+        sso=sso,
         # Taken out of the environment, which credential plugins and the control plane inherit.
         bootstrap_password=os.environ.pop("DROVER_BOOTSTRAP_PASSWORD", None) or None,
     )
-    logs.configure(as_json=log_format == "json" or not (log_format or sys.stderr.isatty()))
-    if audit_log:
-        audit.to_file(audit_log)
-    _allow_many_connections()
-    with suppress(KeyboardInterrupt), server.bind(settings) as sock, local_cluster(**local) as credentials:
-        port = sock.getsockname()[1]
-        uvloop.run(
-            server.serve(settings, credentials, sock, lambda password: _announce(settings, port, password))
-        )
-
-
-def _allow_many_connections() -> None:
-    """Each cached type takes a connection, and macOS starts with room for 256."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10240 if hard == resource.RLIM_INFINITY else hard
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-def _announce(settings: "Settings", port: int, password: str | None) -> None:
-    url = settings.url(port)
-    curl = "curl -s" + (f" --cacert {shlex.quote(str(settings.ca_file))}" if settings.ca_file else "")
-    login = f'{{"username":"admin","password":"{password or "PASSWORD"}"}}'
-    lines = [
-        f"Drover is serving {url}",
-        "",
-        "  User:      admin",
-        f"  Password:  {password}  (shown only this once)" if password else "  Password:  as set before",
-        "",
-        "Try it:",
-        "",
-        f'  TOKEN=$({curl} {url}/v1-public/login -d \'{login}\' | sed \'s/.*"token":"\\([^"]*\\)".*/\\1/\')',
-        f'  {curl} -H "Authorization: Bearer $TOKEN" {url}/v1/namespaces',
-        "",
-    ]
-    click.echo("\n".join(lines))
+    run(settings, local, log_format, audit_log)

@@ -11,6 +11,12 @@ from gateway.times import parse_time
 # A quota or default limit: Rancher's name of a resource, to a quantity.
 Limits = dict[str, str]
 
+# Annotations of a user who comes from an identity provider. No caller can write these, nor the label.
+CONFIRMED_UNTIL = "drover.cattle.io/confirmed-until"
+LOGIN_NAME = "drover.cattle.io/login-name"
+# Labels what exists because of a flag, with that flag's name.
+FROM_FLAG = "drover.cattle.io/from-flag"
+
 
 class Part(Struct, rename="camel", kw_only=True):
     pass
@@ -52,6 +58,20 @@ class User(Record):
     def active(self) -> bool:
         # The name becomes the Kubernetes user, so it may never be one that Kubernetes gives a meaning.
         return self.enabled and not self.metadata.deletion_timestamp and ":" not in self.name
+
+    @property
+    def login_name(self) -> str:
+        return self.username or self.metadata.annotations.get(LOGIN_NAME, self.display_name)
+
+    @property
+    def confirmed_until(self) -> float:
+        """When the identity provider's last word for them runs out. For a local user, never."""
+        until = self.metadata.annotations.get(CONFIRMED_UNTIL)
+        return math.inf if until is None else parse_time(until) or 0
+
+    @property
+    def lapsed(self) -> bool:
+        return time.time() >= self.confirmed_until
 
 
 class Token(Record):

@@ -108,11 +108,14 @@ class Tokens:
             token = await self._lookups.get(name, lambda: self._fetch(name))
         if token is None or not hmac.compare_digest(token.hash.encode(), _digest(secret).encode()):
             return None
-        # Another process may have made the user together with the token.
-        user = self._users.by_id.get(token.user_id) or await self._users.fetch(token.user_id or "-")
+        user = self._users.by_id.get(token.user_id)
+        # Another process may have made or confirmed the user together with the token.
+        if user is None or user.lapsed:
+            async with self._looking:
+                user = await self._users.fetch(token.user_id or "-")
         if user is None or not user.active or not token.enabled or token.metadata.deletion_timestamp:
             return None
-        if token.expired:
+        if token.expired or user.lapsed:
             return None
         if token.is_derived and name not in self._noted:
             self._noted[name] = True

@@ -1,5 +1,10 @@
 """Drover's own users: finding them, their passwords, and removing all that is theirs."""
 
+from typing import Protocol
+
+from starlette.responses import Response
+
+from gateway.apispec.call import Call
 from gateway.errors import invalid_body
 from gateway.management.kinds import SYSTEM_NAMESPACE
 from gateway.management.model import User
@@ -10,11 +15,29 @@ from gateway.management.throttle import Throttle
 
 MAX_PASSWORD_LENGTH = 1024
 
+# The name of single sign-on in URLs and tokens, and what the ids of its principals start with.
+SSO = "oidc"
+SSO_USER, SSO_GROUP = f"{SSO}_user://", f"{SSO}_group://"
+
+
+class SignOn(Protocol):
+    """Where users come from who have no password here."""
+
+    def describe(self, call: Call) -> dict[str, object]:
+        """Its entry among the auth providers."""
+
+    async def serve(self, call: Call, segments: list[str]) -> Response:
+        """Its own routes, which need no credential."""
+
+    async def redeem(self, call: Call, code: str, verifier: str) -> User:
+        """The user whose login gave this code."""
+
 
 class Users:
     def __init__(self, state: State, settings: Settings) -> None:
         self.records = state.users
         self.passwords = Passwords(state.client)
+        self.sign_on: SignOn | None = None
         self._throttle = Throttle()
         self._state = state
         self._settings = settings
@@ -34,9 +57,9 @@ class Users:
         return user
 
     def with_principal(self, principal_id: str) -> User | None:
-        return next(
-            (user for user in self.records.by_id.values() if principal_id in user.principal_ids), None
-        )
+        """An earlier identity provider may have given the same subject to someone else."""
+        found = (user for user in self.records.by_id.values() if principal_id in user.principal_ids)
+        return max(found, key=lambda user: user.confirmed_until, default=None)
 
     def as_subject(self, user_id: str) -> dict[str, str]:
         """The fields by which a binding names a user."""

@@ -6,6 +6,7 @@ from typing import TypeVar
 from gateway.errors import ApiError, invalid_body
 from gateway.management.admission.guard import Guard, Request, fixed, required, unknown
 from gateway.management.model import (
+    FROM_FLAG,
     Binding,
     ClusterRoleTemplateBinding,
     GlobalRoleBinding,
@@ -40,6 +41,10 @@ class _BindingGuard(Guard[B]):
 
     async def delete(self, request: Request, old: B) -> None:
         await self.require_held(request, old)
+        if flag := old.metadata.labels.get(FROM_FLAG):
+            raise ApiError(
+                422, "InvalidAction", f"this binding comes from --{flag}: change that flag instead"
+            )
 
 
 def _resolve_subject(request: Request, binding: Binding) -> None:

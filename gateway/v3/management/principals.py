@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from gateway.management.kinds import GROUP
 from gateway.management.model import User
 from gateway.management.roles import GROUP_PRINCIPAL
+from gateway.management.users import SSO_GROUP
 from gateway.shapes import Object
 from gateway.v3.context import Context
 from gateway.v3.declarations import Shape
@@ -31,7 +32,7 @@ class Principals(ApiType):
         )
 
     def _user(self, context: Context, id: str, user: User) -> Item:
-        names = {"name": user.display_name or user.username, "loginName": user.username or user.display_name}
+        names = {"name": user.display_name or user.username, "loginName": user.login_name}
         me = user.name == context.caller.identity.user
         return self.item(
             id, {**names, "principalType": "user", "provider": _provider(id), "me": me, "memberOf": False}
@@ -67,10 +68,15 @@ class Principals(ApiType):
             self._user(context, user.principal_ids[0], user)
             for user in (users if kind != "group" else ())
             if user.principal_ids
-            and any(wanted in name.lower() for name in (user.username, user.display_name, user.name))
+            and any(wanted in name.lower() for name in (user.login_name, user.display_name, user.name))
         ]
         groups = {id for user in users for id in user.group_principal_ids} if kind != "user" else set()
         found += [
             self._group(context, id) for id in sorted(groups) if wanted in id.partition("://")[2].lower()
         ]
+        # The provider's groups are known only from those who have logged in, so any name may be one.
+        typed = SSO_GROUP + input["name"]
+        if kind != "user" and context.management.users.sign_on and GROUP_PRINCIPAL.fullmatch(typed):
+            found = [item for item in found if item.id != typed][: MAX_MATCHES - 1]
+            found.append(self._group(context, typed))
         return found[:MAX_MATCHES]
