@@ -5,10 +5,12 @@ import sys
 import click
 
 from gateway.cli.clusters import cluster, kubeconfig
+from gateway.cli.control_plane import control_plane
 from gateway.cli.login import login
 from gateway.cli.reset_admin import reset_admin
 from gateway.cli.serve import serve
 from gateway.cli.terminal import inert
+from gateway.cli.upkeep import backup, restore, uninstall
 from gateway.cli.watch import watch
 from gateway.errors import SetupError
 
@@ -19,7 +21,18 @@ def drover() -> None:
     """Rancher's APIs in front of plain Kubernetes clusters."""
 
 
-for command in serve, login, watch, kubeconfig, cluster, reset_admin:
+for command in (
+    serve,
+    login,
+    watch,
+    kubeconfig,
+    cluster,
+    reset_admin,
+    backup,
+    restore,
+    uninstall,
+    control_plane,
+):
     drover.add_command(command)
 
 
