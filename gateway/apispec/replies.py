@@ -181,18 +181,27 @@ async def _jsonl(content: bytes | Collection) -> Parts:
 
 async def _yaml(content: bytes | Collection) -> Parts:
     if isinstance(content, bytes):
-        yield [await offload(len(content) * 20, dump_yaml, msgspec.json.decode(content))]
+        yield [await _as_yaml(content)]
         return
     yield [dump_yaml(content.envelope | ({"summary": content.summary} if content.summary else {}))]
     opening, pacer = [b"data:\n"], Pacer()
     async for batch in content.batches:
         for resource in batch:
-            yield [*opening, await offload(len(resource) * 20, dump_yaml, [msgspec.json.decode(resource)])]
+            yield [*opening, await _as_yaml(resource, b"[%b]")]
             opening = []
             if pacer.due():
                 await pacer.rest()
     if opening:
         yield [b"data: []\n"]
+
+
+async def _as_yaml(resource: bytes, form: bytes = b"%b") -> bytes:
+    try:
+        return await offload(len(resource) * 20, dump_yaml, msgspec.json.decode(form % resource))
+    except RecursionError:
+        raise ApiError(
+            406, "NotAcceptable", "an object is nested too deeply for YAML; ask for JSON"
+        ) from None
 
 
 async def _html(call: Call, content: bytes | Collection) -> Parts:

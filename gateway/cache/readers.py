@@ -35,7 +35,11 @@ def reader(field: Field, cells: Cells | None = None) -> Reader:
     managed_fields = path[:2] == ("metadata", "managedFields")
 
     def read(row: Row) -> Any:
-        return walk(decode(row.json(managed_fields)), path)
+        try:
+            return walk(decode(row.json(managed_fields)), path)
+        except RecursionError:
+            # One tenant's absurdly nested object must not fail everyone's query.
+            return None
 
     return Reader(read, Order.TEXT if path[-1] in _TEXT_STEPS else Order.VALUE)
 

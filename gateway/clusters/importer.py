@@ -1,5 +1,6 @@
 """Applies a file of YAML documents as the caller. Nothing is written unless every check that can be made passes."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,8 @@ from gateway.shapes import dig, group_of, mapping, text, type_id
 
 MAX_DOCUMENTS = 1000
 _NEW_KIND_SECONDS = 10
+# The API server takes up a changed CRD a moment after it has stored it.
+_NEW_SCHEMA_PAUSES = (0.05, 0.2, 0.5, 1)
 # Others may depend on these, wherever they stand in the file.
 _FIRST = (
     "namespace",
@@ -51,7 +54,9 @@ async def import_yaml(
     ordered = sorted(
         documents, key=lambda each: _FIRST.index(each.type) if each.type in _FIRST else len(_FIRST)
     )
-    importer = _Importer(live, identity, default_namespace or "default", forced_namespace)
+    crds = [mapping(each.obj.get("spec")) for each in documents if each.type == CRDS]
+    defined = {type_id(text(spec.get("group")), text(dig(spec, "names", "kind"))) for spec in crds}
+    importer = _Importer(live, identity, default_namespace or "default", forced_namespace, defined)
     await importer.check(ordered)
     results: dict[int, tuple[Resource, Reply]] = {}
     for done, document in enumerate(ordered):
@@ -103,32 +108,39 @@ class _Importer:
     identity: Identity
     default_namespace: str
     forced_namespace: str
+    # The types whose CRDs are in the file.
+    defined: set[str]
 
     def _resource(self, document: _Document) -> Resource | None:
         version = document.obj["apiVersion"]
         served = (
             r
             for r in self.live.cache.discovery.resources
-            if r.id == document.type and r.api_version == version
+            if (r.kind, r.api_version) == (document.obj["kind"], version)
         )
         return max(served, key=lambda resource: "patch" in resource.verbs, default=None)
 
     async def check(self, documents: list[_Document]) -> None:
-        crds = [mapping(each.obj.get("spec")) for each in documents if each.type == CRDS]
-        coming_kinds = {type_id(text(spec.get("group")), text(dig(spec, "names", "kind"))) for spec in crds}
         absences = [form.format(each.name) for each in documents if each.type in _FIRST for form in _ABSENCES]
         for document in documents:
             try:
                 await self._send(document, {"dryRun": "All"})
             except ApiError as error:
                 # What an earlier document will create or redefine is not there yet.
-                redefined = document.type in coming_kinds and error.status != 403
+                redefined = document.type in self.defined and error.status != 403
                 if not (redefined or any(absence in error.message for absence in absences)):
                     message = f"{document}: {error.message}. Nothing was applied."
                     raise ApiError(error.status, error.code, message) from error
 
     async def apply(self, document: _Document) -> tuple[Resource, Reply]:
         await self.live.cache.redefined.until(lambda: self._resource(document), _NEW_KIND_SECONDS)
+        for pause in _NEW_SCHEMA_PAUSES if document.type in self.defined else ():
+            try:
+                return await self._send(document, {})
+            except ApiError as error:
+                if error.code != "Invalid":
+                    raise
+                await asyncio.sleep(pause)
         return await self._send(document, {})
 
     async def _send(self, document: _Document, options: dict[str, str]) -> tuple[Resource, Reply]:

@@ -69,7 +69,13 @@ class Writer:
         """POST, for which `name` is empty, PUT or PATCH."""
         options = options or {}
         target = with_query(self.resource.path(namespace, name), options)
-        reply = await self._send(method, target, body=body, content_type=content_type, accept=self.accept)
+        try:
+            reply = await self._send(method, target, body=body, content_type=content_type, accept=self.accept)
+        except ApiError as error:
+            # Server-side apply reports an unknown or mistyped field as a failure of the API server's own.
+            if error.status == 500 and error.message.startswith("failed to create typed patch object"):
+                raise ApiError(422, "Invalid", error.message) from error
+            raise
         if not options.get("dryRun"):
             self._expect(mapping(single_item(reply.body)[0].object.get("metadata")))
         return reply

@@ -18,7 +18,8 @@ Mask = NDArray[np.bool_]
 MISSING = 0
 # Handled between two chances for the caller to pause. Reading a row may mean decoding a whole object.
 _ROWS_READ = 32
-_VALUES_TESTED = 1024
+_VALUES_COMPARED = 1024
+_VALUES_MATCHED = 8192
 _KEPT_SIEVES = 8
 # What a distinct value costs besides its characters: the string, a dict entry and two list entries.
 _VALUE_OVERHEAD = 130
@@ -146,10 +147,9 @@ class Sieve:
                     self._passing[code] = True
             self._passing[MISSING] = term.passes_missing
         start = len(self._passing)
-        end = start + _VALUES_TESTED
-        self._passing.extend(
-            term.test(column.folded(start, end) if term.op is Op.LIKE else self._texts[start:end])
-        )
+        end = start + (_VALUES_COMPARED if term.op in (Op.LESS, Op.GREATER) else _VALUES_MATCHED)
+        texts = column.folded(start, end) if term.op is Op.LIKE else self._texts[start:end]
+        self._passing += bytearray(term.test(texts))
 
     def mask(self) -> Mask:
         """The slots that pass."""
