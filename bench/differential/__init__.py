@@ -1,0 +1,1 @@
+"""Sends the same generated requests to Drover and to Steve, and reports how their answers differ."""
