@@ -48,6 +48,7 @@ LABELS = {
     "rank": ("9", "86", "100", "7"),
     "app.kubernetes.io/part-of": ("shop", "back-office"),
 }
+_NOW = time.time()
 _TEXTS = ("red", "Red", "dark red", "50%", "500", "a_b", "axb", "a,b", "back\\slash", 'say "hi"', "$5", "ünï")
 _COLUMNS = [
     {"name": "Colour", "type": "string", "jsonPath": ".spec.colour"},
@@ -92,7 +93,7 @@ def workload(kind: str, namespace: str, name: str, app: str = "billing") -> Obje
 
 
 def _ago(seconds: float) -> str:
-    return format_time(time.time() - seconds)
+    return format_time(_NOW - seconds)
 
 
 def _labelled(obj: Object, rng: Random) -> Object:
