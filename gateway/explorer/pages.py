@@ -1,5 +1,8 @@
 """Serves the explorer's files and the Dashboard's. None needs a credential."""
 
+import re
+from base64 import b64encode
+from hashlib import sha256
 from pathlib import Path
 
 from starlette.responses import Response
@@ -13,9 +16,9 @@ _EXPLORER = Path(__file__).with_name("static")
 _EXPLORER_SEGMENTS = EXPLORER_PATH.split("/")[1:]
 # The explorer's page comes with a policy of its own. Its files are never pages.
 _ASSET_POLICY = "default-src 'none'"
-# The Dashboard's index has an inline script, and its styles are inserted at run time.
+# The Dashboard inserts its styles at run time.
 _DASHBOARD_POLICY = (
-    "default-src 'self'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; "
+    "default-src 'self'; script-src 'self' {scripts}; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data: blob:; font-src 'self' data:; worker-src 'self' blob:; object-src 'none'; "
     "base-uri 'self'; form-action 'self'; frame-ancestors 'self'"
 )
@@ -23,8 +26,8 @@ _DASHBOARD_POLICY = (
 
 class Pages:
     def __init__(self, dashboard: Path | None, api_ui: Path | None) -> None:
-        self._explorer = _holding("ui.min.js", api_ui or _EXPLORER, _ASSET_POLICY)
-        self._dashboard = _holding("index.html", dashboard, _DASHBOARD_POLICY) if dashboard else None
+        self._explorer = _explorer(api_ui or _EXPLORER)
+        self._dashboard = _dashboard(dashboard) if dashboard else None
 
     async def serve(self, call: Call, segments: list[str]) -> Response:
         if call.method not in ("GET", "HEAD"):
@@ -48,8 +51,22 @@ class Pages:
         return await folder.reply(call, path)
 
 
-def _holding(entry: str, directory: Path, policy: str) -> Folder:
-    folder = Folder(directory, policy)
-    if not folder.find([entry]):
-        raise SetupError(f"{directory} has no {entry}: name the directory that the build made")
-    return folder
+def _explorer(directory: Path) -> Folder:
+    _entry(directory, "ui.min.js")
+    return Folder(directory, _ASSET_POLICY)
+
+
+def _dashboard(directory: Path) -> Folder:
+    """The scripts inside its index are the only inline ones that may run."""
+    inline = re.findall(r"<script>(.*?)</script>", _entry(directory, "index.html"), re.DOTALL)
+    hashes = (f"'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'" for script in inline)
+    return Folder(directory, _DASHBOARD_POLICY.format(scripts=" ".join(hashes)))
+
+
+def _entry(directory: Path, name: str) -> str:
+    try:
+        return (directory / name).read_text("utf-8", errors="replace")
+    except OSError as error:
+        raise SetupError(
+            f"cannot read {name} in {directory} ({error.strerror}): name the directory that the build made"
+        ) from error

@@ -5,8 +5,8 @@ import { isOurs } from "./urls.js";
 export const JSON_TYPE = "application/json";
 export const YAML_TYPE = "application/yaml";
 
-/** Fires `unauthorized` when Drover no longer knows the session. */
-export const session = new EventTarget();
+/** Aborted once Drover no longer knows the session. */
+export const session = new AbortController();
 
 export const jsonRequest = (method, url, value) => ({
   method,
@@ -28,7 +28,7 @@ export async function send(request) {
   try {
     const response = await fetch(url, { method, headers, body });
     const { ok, status } = response;
-    if (status === 401) session.dispatchEvent(new Event("unauthorized"));
+    if (status === 401) session.abort();
     const text = await response.text();
     const data = text && response.headers.get("content-type")?.includes(JSON_TYPE) ? JSON.parse(text) : text;
     const schemas = response.headers.get("x-api-schemas");

@@ -11,6 +11,7 @@ export class Catalog extends EventTarget {
   schemas = new Map();
   counts = {};
   #text = "";
+  #outer;
 
   /** Without a URL it stays empty. */
   constructor(url) {
@@ -24,6 +25,8 @@ export class Catalog extends EventTarget {
   }
 
   async load() {
+    // The root of a cluster or a project is itself a resource, whose schema belongs to /v3.
+    if (this.root.startsWith(`${base}/v3/`)) this.#outer = await new Catalog(`${base}/v3/schemas`).load();
     const reply = this.url && (await get(this.url));
     const text = reply?.ok ? JSON.stringify(reply.data.data) : this.#text;
     if (text !== this.#text) {
@@ -48,9 +51,14 @@ export class Catalog extends EventTarget {
     });
   }
 
+  find(id) {
+    return this.schemas.get(id) ?? this.#outer?.find(id);
+  }
+
   /** What a URL addresses, as `{schema, rest}`: `rest` holds the segments after the type. */
   locate(url) {
-    const path = withoutQuery(url);
+    // Under /v3, a root has two spellings.
+    const path = withoutQuery(url).replace(/(\/v3\/(?:cluster|project))s(?=\/[^/]+\/)/, "$1");
     const inside = `${path}/`.startsWith(`${this.root}/`);
     const [type, ...rest] = inside ? path.slice(this.root.length + 1).split("/") : [];
     const named = (key) => this.schemas.values().find((schema) => schema[key]?.toLowerCase() === type?.toLowerCase());

@@ -6,10 +6,12 @@ import { table } from "./table.js";
 import { withParams } from "./urls.js";
 
 const TYPING_PAUSE_MS = 200;
+const ERROR_PATH = "metadata.state.error";
 
 /** It lasts while only the query changes, so that nothing being typed is lost to a new page of rows. */
 export class CollectionView {
   #page;
+  #columns;
   #timer;
   #wide = false;
   #box = h("input", { type: "search", "aria-label": "Filter by name", id: "filter" });
@@ -34,28 +36,33 @@ export class CollectionView {
     this.#box.placeholder = search ? "Filter by name" : "Filter this page by name";
     this.#page = page;
 
-    const columns = dialect.columns(schema, data.data);
-    const fields = dialect.takesQueries(data) ? dialect.filterFields(schema, columns) : [];
-    const widen = () => {
-      this.#wide = !this.#wide;
-      this.show(this.#page);
-    };
-    // Drawing an open list of namespaces again would close it.
-    if (!this.#controls.querySelector("select:focus")) {
-      fill(
-        this.#controls,
-        schema?.attributes?.namespaced && namespaces(page),
-        fields.length > 0 && button("Add filter", () => this.#offerFilter(fields)),
-        columns.some((column) => column.minor) && button("All columns", widen, { "aria-pressed": `${this.#wide}` }),
-      );
-    }
+    this.#columns = dialect.columns(schema, data.data);
+    this.drawControls();
     const chip = ({ label, without }) =>
       h("a", { class: "chip removable", href: without, "aria-label": `Remove the filter ${label}` }, label);
     fill(this.#chips, dialect.filters(url).map(chip));
 
     const wanted = search ? "" : this.#box.value.trim().toLowerCase();
     const rows = data.data.filter((row) => `${row.id} ${dialect.nameOf(row)}`.toLowerCase().includes(wanted));
-    fill(this.#rows, table(page, columns.filter((column) => this.#wide || !column.minor), rows));
+    fill(this.#rows, table(page, this.#columns.filter((column) => this.#wide || !column.minor), rows));
+  }
+
+  drawControls() {
+    // Drawing an open list of namespaces again would close it.
+    if (this.#controls.querySelector("select:focus")) return;
+    const { catalog, url, data, schema } = this.#page;
+    const fields = catalog.dialect.takesQueries(data) ? catalog.dialect.filterFields(schema, this.#columns) : [];
+    const widen = () => {
+      this.#wide = !this.#wide;
+      this.show(this.#page);
+    };
+    fill(
+      this.#controls,
+      schema?.attributes?.namespaced && namespaces(this.#page),
+      fields.length > 0 && button("Add filter", () => this.#offerFilter(fields)),
+      this.#columns.some(({ minor }) => minor) && button("All columns", widen, { "aria-pressed": `${this.#wide}` }),
+      schema && failing(catalog, url, schema),
+    );
   }
 
   #search() {
@@ -88,6 +95,16 @@ export class CollectionView {
     fill(this.#adding, h("form", { class: "toolbar", onsubmit }, path, suggestions, operators, value, buttons));
     path.focus();
   }
+}
+
+/** A link that narrows the table to the objects in error, if the counts know of any. */
+function failing(catalog, url, schema) {
+  const [namespace] = catalog.locate(url).rest;
+  const counts = catalog.counts[schema.id];
+  const errors = (namespace ? counts?.namespaces?.[namespace] : counts?.summary)?.errors;
+  if (!errors || catalog.dialect.filters(url).some(({ label }) => label.startsWith(ERROR_PATH))) return null;
+  const href = catalog.dialect.filtered(url, ERROR_PATH, "=", "true");
+  return h("a", { class: "state error", href, "data-key": "failing" }, `${number(errors)} failing`);
 }
 
 function namespaces({ catalog, url, schema }) {

@@ -11,11 +11,17 @@ const UNITS = [["y", 365 * 86400], ["d", 86400], ["h", 3600], ["m", 60], ["s", 1
 /** Columns for the plain fields of a schema. Those whose values differ most between the rows come first. */
 export function fieldColumns(schema, rows) {
   const variety = (name) => new Set(rows.map((row) => row[name]).filter((value) => value || value === 0)).size;
-  const columns = Object.entries(schema?.resourceFields ?? {})
+  const columns = Object.entries(schema ? (schema.resourceFields ?? {}) : textFields(rows[0] ?? {}))
     .filter(([name, { type }]) => PLAIN_TYPE.test(type) && !COMMON.test(name) && variety(name))
     .sort(([a], [b]) => variety(b) - variety(a))
     .map(([name, { description }]) => ({ label: name, path: name, description }));
   return columns.map((column, n) => ({ ...column, minor: n >= MOST_FIELD_COLUMNS }));
+}
+
+/** What a row shows of its type, when there is no schema. */
+function textFields(row) {
+  const names = Object.keys(row).filter((name) => /^\w+$/.test(name) && typeof row[name] === "string");
+  return Object.fromEntries(names.map((name) => [name, { type: "string" }]));
 }
 
 export const valueAt = (row, path) => path.match(/[^.[\]]+/g).reduce((value, step) => value?.[step], row);

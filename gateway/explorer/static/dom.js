@@ -54,4 +54,16 @@ export function disclosure(summary, content, open = false) {
   return details;
 }
 
+let released = Promise.resolve();
+addEventListener("pointerdown", ({ button }) => {
+  // The context menu swallows the release of any other button.
+  if (button !== 0) return;
+  released = new Promise((resolve) => {
+    for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => setTimeout(resolve), { once: true });
+  });
+});
+
+/** Waits out a click in progress, which would be lost if its element were replaced. */
+export const afterClick = () => released;
+
 export const number = (n) => n.toLocaleString("en");

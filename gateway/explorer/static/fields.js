@@ -52,7 +52,8 @@ function control(name, field, value, occasion) {
   };
   if (type === "boolean" || (options?.length && !isJson(field))) {
     const choices = [...new Set([text(value), ...(options ?? ["true", "false"])])];
-    return select(attributes, choices.map((choice) => [choice, choice]), text(value));
+    const unset = text(field.default) && `Default: ${field.default}`;
+    return select(attributes, choices.map((choice) => [choice, choice || unset]), text(value));
   }
   if (NUMBER.test(type)) {
     const range = { min: field.min, max: field.max, step: type === "int" ? 1 : "any" };

@@ -29,18 +29,18 @@ export function showShortcuts() {
   showDialog("Keys", h("dl", { class: "keys" }, rows));
 }
 
-export function listenToKeys() {
-  addEventListener("keydown", (event) => {
-    const { key, target } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || find("dialog[open]")) return;
-    const typing = target.matches("input:not([type=checkbox]), textarea, select");
-    const step = { ArrowDown: 1, ArrowUp: -1 }[key];
-    if (step && (!typing || target.type === "search")) move(event, step);
-    else if (!typing && SHORTCUTS.has(key)) {
-      event.preventDefault();
-      SHORTCUTS.get(key)[1]();
-    }
-  });
+export const listenToKeys = (signal) => addEventListener("keydown", onKey, { signal });
+
+function onKey(event) {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || find("dialog[open]")) return;
+  const typing = target.matches("input:not([type=checkbox]), textarea, select");
+  const step = { ArrowDown: 1, ArrowUp: -1 }[key];
+  if (step && (!typing || target.type === "search")) move(event, step);
+  else if (!typing && SHORTCUTS.has(key)) {
+    event.preventDefault();
+    SHORTCUTS.get(key)[1]();
+  }
 }
 
 /** Moves within the list that has the focus, or else into the page's own. */

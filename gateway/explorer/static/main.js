@@ -18,6 +18,7 @@ function explore(reply) {
   let catalog, unfollow;
 
   function show(visit) {
+    if (session.signal.aborted) return;
     if (visit.catalog !== catalog) {
       unfollow?.();
       catalog = visit.catalog;
@@ -32,9 +33,8 @@ function explore(reply) {
 
   const skip = button("Skip to the content", () => page.element.focus(), { class: "skip" });
   fill(document.body, skip, topBar.element, sidebar.element, page.element);
-  // Loading the URL again gives the login page, and leaves nothing of the session behind.
-  session.addEventListener("unauthorized", () => location.reload(), { once: true });
-  listenToKeys();
+  session.signal.addEventListener("abort", showLogin);
+  listenToKeys(session.signal);
   setInterval(refreshAges, AGE_REFRESH_MS);
   router.start(show, reply);
 }

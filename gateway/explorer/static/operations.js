@@ -8,11 +8,12 @@ import { fieldsForm } from "./fields.js";
 import { fieldReference } from "./reference.js";
 import { router } from "./router.js";
 import { apiOf, isOurs, withParams } from "./urls.js";
-import { withoutKeys } from "./yaml.js";
+import { rearranged } from "./yaml.js";
 
 // What /v1 adds to a Kubernetes object, and what nobody edits.
 const ADDED_KEYS = ["id", "type", "links", "actions"];
 const ADDED_METADATA = ["managedFields", "fields", "state", "relationships"].map((key) => `metadata.${key}`);
+const LEADING_KEYS = ["apiVersion", "kind", "metadata"];
 
 export function operations(page) {
   const { catalog, data, url } = page;
@@ -55,7 +56,7 @@ async function edit({ catalog, data, schema, title }) {
   if (!current.ok) return router.reload({ warning: explain(current) });
   const form = byFields
     ? fromFields("PUT", update, fieldsForm(schema, "update", current.data), catalog.dialect.updatesMerge)
-    : fromText("PUT", update, withoutKeys(current.data, ADDED_KEYS), catalog, schema);
+    : fromText("PUT", update, rearranged(current.data, ADDED_KEYS, LEADING_KEYS), catalog, schema);
   const reply = await ask({ title: `Edit ${title}`, verb: "Save", ...form });
   if (reply) router.reload({ done: `Saved ${title}.`, warning: reply.warning });
 }
@@ -76,7 +77,7 @@ async function remove({ catalog, data, schema, title }) {
 
 async function act({ catalog, data, schema, title }, name, url) {
   const declared = schema?.[data.type === "collection" ? "collectionActions" : "resourceActions"]?.[name];
-  const fields = fieldsForm(catalog.schemas.get(declared?.input), "create");
+  const fields = fieldsForm(catalog.find(declared?.input), "create");
   const form = fields.empty
     ? { content: h("p", {}, "This action takes no input."), compose: () => ({ method: "POST", url }) }
     : fromFields("POST", url, fields);

@@ -6,7 +6,7 @@ import { CollectionView } from "./collection.js";
 import { stateBadge } from "./columns.js";
 import { curlLine } from "./curl.js";
 import { facts, overview } from "./details.js";
-import { button, fill, h, notice } from "./dom.js";
+import { afterClick, button, fill, h, notice } from "./dom.js";
 import { jsonTree } from "./json.js";
 import { operations } from "./operations.js";
 import { router } from "./router.js";
@@ -19,6 +19,7 @@ export class Page {
   #gone = false;
   #tab;
   #table;
+  #folds;
   #unfollow;
   #drawing = 0;
   #heading = h("header");
@@ -51,6 +52,7 @@ export class Page {
     if (moved) {
       if (visit.reply.data.type === "collection" || this.#tab !== "YAML") this.#tab = null;
       this.#table = new CollectionView();
+      this.#folds = new Map();
       this.element.scrollTo(0, 0);
     }
     this.#visit = visit;
@@ -61,7 +63,8 @@ export class Page {
 
   /** Draws again what depends on the counts. */
   recount() {
-    if (["Overview", "Table"].includes(this.#tab)) this.#drawBody(this.#context());
+    if (this.#body.querySelector(".tiles")) fill(this.#body, overview(this.#context()));
+    else if (this.#table.element.isConnected) this.#table.drawControls();
   }
 
   #take(data, gone = false) {
@@ -74,13 +77,11 @@ export class Page {
     const { url, catalog, reply } = this.#visit;
     const data = this.#data;
     const collection = reply.ok && data.type === "collection" && Array.isArray(data.data);
-    const schema = reply.ok
-      ? catalog.schemas.get(collection ? data.resourceType : data.type)
-      : catalog.locate(url).schema;
+    const schema = reply.ok ? catalog.find(collection ? data.resourceType : data.type) : catalog.locate(url).schema;
     const root = reply.ok && withoutQuery(url) === catalog.root;
     const name = !collection && reply.ok && catalog.dialect.nameOf(data);
     const kind = schema ? titleOf(schema) : (data.resourceType ?? data.code ?? data.type ?? "Reply");
-    const title = String(name || (root ? `/${catalog.version}` : kind));
+    const title = String(name || (root ? "API root" : kind));
     return { url, catalog, data, schema, collection, root, title };
   }
 
@@ -133,7 +134,7 @@ export class Page {
       this.#table.show(page);
       if (!this.#table.element.isConnected) fill(this.#body, this.#table.element);
     } else if (tab === "Overview") fill(this.#body, overview(page));
-    else if (tab === "JSON") fill(this.#body, jsonTree(page.data));
+    else if (tab === "JSON") fill(this.#body, jsonTree(page.data, this.#folds));
     else if (tab === "Text") fill(this.#body, yamlView(page.data));
     else if (!this.#gone) {
       const yaml = await get(url, YAML_TYPE);
@@ -142,7 +143,7 @@ export class Page {
   }
 
   #followable({ catalog, data, schema, collection, root, url }) {
-    if (!this.#visit.reply.ok || root || !schema || !canList(schema)) return false;
+    if (!this.#visit.reply.ok || root || !catalog.schemas.has(schema?.id) || !canList(schema)) return false;
     const watchable = schema.attributes?.verbs?.includes("watch") ?? true;
     return watchable && (collection ? catalog.locate(url).schema === schema : Boolean(data.id));
   }
@@ -156,13 +157,17 @@ export class Page {
     const page = this.#context();
     // The reply to a write may hold a value that is shown only once, which an update would replace.
     const once = visit.reply.request.method && Object.values(page.schema?.resourceFields ?? {}).some((f) => f.writeOnly);
-    if (!this.#live.checked || !this.#followable(page) || once) return;
+    if (!this.#live.checked || !this.#followable(page)) return;
+    if (once) {
+      this.#liveState.textContent = "Paused until you reload";
+      return;
+    }
+    const later = (update) => afterClick().then(() => visit === this.#visit && update());
     const listener = {
-      show: (data) => this.#take(data),
-      gone: () => this.#take(this.#data, true),
+      show: (data) => later(() => this.#take(data)),
+      gone: () => later(() => this.#take(this.#data, true)),
       reload: async () => {
         const reply = await get(visit.url);
-        if (visit !== this.#visit) return;
         if (reply.ok) listener.show(reply.data);
         else if (reply.status === 404) listener.gone();
       },

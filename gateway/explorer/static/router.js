@@ -36,10 +36,14 @@ class Router {
     // A /v3 URL does not tell which root it is under. Its reply does.
     let catalog = api?.version === "v1" ? await this.catalogAt(`${api.root}/schemas`) : this.#catalog;
     const asked = withParams(target, { _format: null });
-    const url = catalog?.version === api?.version ? (catalog?.paged(asked) ?? asked) : asked;
+    const url = catalog?.paged(asked) ?? asked;
     if (!reply || url !== asked) reply = await get(url);
     if (api?.version !== "v1") catalog = await this.catalogAt(reply.schemas || (api && `${api.root}/schemas`));
     if (turn !== this.#turn) return;
+    if (reply.ok && catalog.paged(url) !== url) {
+      this.#catalog = catalog;
+      return this.go(url, { replace, ...notes });
+    }
 
     document.body.ariaBusy = null;
     history[replace || url === location.href ? "replaceState" : "pushState"](null, "", url);

@@ -1,6 +1,6 @@
 // A subscribe socket that comes back by itself. Closing it ends its watches.
 
-import { get } from "./api.js";
+import { get, session } from "./api.js";
 import { apiOf } from "./urls.js";
 
 const FIRST_PAUSE_MS = 500;
@@ -39,12 +39,16 @@ export function subscribe(url, messages, onFrame, onState = () => {}) {
     };
   }
 
-  open();
-  return () => {
+  function close() {
     clearTimeout(timer);
+    session.signal.removeEventListener("abort", close);
     socket.onopen = socket.onmessage = socket.onclose = null;
     socket.close();
-  };
+  }
+
+  open();
+  session.signal.addEventListener("abort", close);
+  return close;
 }
 
 /** Runs `work` soon after a call, one run at a time, however many calls there are. */

@@ -2,7 +2,7 @@
 
 import { age, stateBadge, valueAt } from "./columns.js";
 import { h, number } from "./dom.js";
-import { isOurs, withoutQuery } from "./urls.js";
+import { isOurs } from "./urls.js";
 
 // Whatever page size the URL asks for, no more than this is drawn.
 const MAX_ROWS = 1000;
@@ -35,7 +35,7 @@ export function table({ catalog: { dialect }, url, data }, columns, rows) {
       "div",
       { class: "card scrolls" },
       h("table", {}, h("thead", {}, h("tr", {}, columns.map(heading))), h("tbody", { "data-arrows": true }, lines)),
-      !rows.length && h("p", { class: "empty" }, url === withoutQuery(url) ? "Nothing here." : "Nothing to show."),
+      !rows.length && h("p", { class: "empty" }, "Nothing to show."),
     ),
     pager(dialect.pager(url, data), lines.length, rows.length > MAX_ROWS),
   ];

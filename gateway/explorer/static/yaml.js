@@ -24,8 +24,10 @@ function line(text) {
   return [indent, key && [h("span", { class: "key" }, key), ":"], gap, shown, "\n"];
 }
 
-/** The document without some of its top-level keys. */
-export function withoutKeys(text, keys) {
-  const blocks = text.split(/(?<=\n)(?=[^\s-])/);
-  return blocks.filter((block) => !keys.some((key) => block.startsWith(`${key}:`))).join("");
+/** The document without some of its top-level keys, and with others moved to the top. */
+export function rearranged(text, dropped, leading) {
+  const blocks = text.split(/(?<=\n)(?!\s|-\s)/).map((block) => [block.slice(0, block.indexOf(":")), block]);
+  const rank = ([key]) => (leading.includes(key) ? leading.indexOf(key) : leading.length);
+  const kept = blocks.filter(([key]) => !dropped.includes(key)).sort((a, b) => rank(a) - rank(b));
+  return kept.map(([, block]) => block).join("");
 }
