@@ -81,6 +81,8 @@ def test_a_registered_cluster_is_usable_at_once_and_leaves_nothing_behind(
     key = yaml.safe_load(remote.text)["users"][0]["user"]["client-key-data"]
     for path in "/v3/clusters", "/v1/management.cattle.io.clusters", "/apis/management.cattle.io/v3/clusters":
         assert key[40:80] not in api.get(path).text
+    [stored] = ok(api.get(f"/v1/secrets?filter=metadata.labels[drover.cattle.io/cluster]={id}"))["data"]
+    assert "data" not in stored and "data" not in ok(api.get(stored["links"]["self"]))
     assert key[40:80] not in json.dumps(cluster) + drover.log
 
     with drover.websocket(f"{root}/v1/subscribe") as socket:

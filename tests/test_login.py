@@ -262,3 +262,36 @@ def test_a_real_ranchers_cluster_is_refused_untouched(tmp_path):
         )
         assert result.returncode == 1 and "--attach" in result.stderr and "Traceback" not in result.stderr
         assert len(kube.list("apiextensions.k8s.io/v1", "CustomResourceDefinition")) == 1
+
+
+def test_the_dashboards_password_secret_is_hashed_and_never_shown(drover, kube, api, person, unique):
+    manager, name = person("users-manage"), unique()
+    made = ok(
+        manager.http.post(
+            "/v1/management.cattle.io.users", json={"username": name, "mustChangePassword": True}
+        )
+    )
+    url = "/v1/secrets/cattle-local-user-passwords"
+
+    def post(user_id):
+        data = {"password": base64.b64encode(PASSWORD.encode()).decode()}
+        return manager.http.post(url, json={"type": "secret", "metadata": {"name": user_id}, "data": data})
+
+    assert "data" not in ok(post(made["id"]))
+    stored = kube.http.get(f"/api/v1/namespaces/cattle-local-user-passwords/secrets/{made['id']}").json()
+    assert base64.b64decode(stored["data"]["password"]).startswith(b"$argon2id$")
+    assert stored["data"]["password"] not in api.get(url).text
+    refused(post(made["id"]), 409)
+    refused(post(ok(api.post("/v1/ext.cattle.io.selfuser", json={}))["status"]["userID"]), 403)
+    assert manager.http.post("/v1/secrets/default", json={"metadata": {"name": name}}).status_code == 403
+
+    own = bearer(drover, ok(login(drover, name))["token"])
+    assert ok(own.get(f"/v1/management.cattle.io.user/{made['id']}"))["mustChangePassword"]
+    change = {"userID": made["id"], "newPassword": PASSWORD * 2}
+    refused(own.post("/v1/ext.cattle.io.passwordchangerequests", json={"spec": change}), 422)
+    ok(
+        own.post(
+            "/v1/ext.cattle.io.passwordchangerequests", json={"spec": change | {"currentPassword": PASSWORD}}
+        )
+    )
+    assert not ok(own.get(f"/v1/management.cattle.io.user/{made['id']}"))["mustChangePassword"]

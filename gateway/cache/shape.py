@@ -24,6 +24,9 @@ RESERVED = ("id", "type", "links", "actions")
 # What /v1 adds to metadata.
 COMPUTED = ("fields", "state", "relationships")
 
+# The data of a Secret of this type never enters a row.
+UNSHOWN_SECRET = "drover.cattle.io/credential"
+
 # How many times larger a Helm release is once decoded.
 _RELEASE_GROWTH = 10
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -47,7 +50,9 @@ class Shaper:
         resource, obj = self.resource, item.object
         group, kind = resource.group, resource.kind
         metadata = obj["metadata"] = obj.get("metadata") or {}
-        if obj.get("kind") == "PartialObjectMetadata":
+        if resource.id == "secret" and obj.get("type") == UNSHOWN_SECRET:
+            obj.pop("data", None)
+        if resource.id == "secret" and "data" not in obj:
             # This annotation repeats the content that was left out on purpose.
             metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
         obj["apiVersion"], obj["kind"] = resource.api_version, kind

@@ -9,6 +9,7 @@ import msgspec
 
 from gateway import data
 from gateway.cache.cache import CRDS, Cache
+from gateway.cache.shape import UNSHOWN_SECRET
 from gateway.errors import SetupError
 from gateway.kube.client import Client
 from gateway.kube.resources import Resource
@@ -24,7 +25,7 @@ PASSWORD_NAMESPACE = "cattle-local-user-passwords"
 
 SECRETS = Resource("", "v1", "Secret", "secrets", namespaced=True)
 # The type of the Secrets that hold Drover's own credentials.
-CREDENTIAL = "drover.cattle.io/credential"
+CREDENTIAL = UNSHOWN_SECRET
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", verbs=("list", "watch"))
 RBAC = "rbac.authorization.k8s.io"
 CLUSTER_ROLES = Resource(RBAC, "v1", "ClusterRole", "clusterroles")
