@@ -68,7 +68,7 @@ async def measure(server: Drover, sockets: int, watches: int) -> dict[str, str]:
 @click.command(context_settings={"show_default": True})
 @click.option("--sockets", type=click.IntRange(min=1), default=5000)
 @click.option("--watches", type=click.IntRange(0, len(WATCHES)), default=len(WATCHES), help="On each socket.")
-@click.option("--tls/--no-tls", default=True)
+@click.option("--tls", is_flag=True, help="Serve TLS.")
 def main(sockets: int, watches: int, tls: bool) -> None:
     """Print the memory and CPU that Drover spends on sockets which get nothing but pings."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -89,7 +89,9 @@ class Audit:
         findings = self._findings
         if seen.id:
             findings.events += 1
-            findings.forbidden += not self._view.allows(seen.id)
+            if not self._view.allows(seen.id):
+                findings.forbidden += 1
+                return
             if seen.revision in self._missed:
                 self._missed.remove(seen.revision)
                 findings.out_of_order += 1

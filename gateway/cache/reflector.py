@@ -12,6 +12,8 @@ from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
 
+from cachetools import TTLCache
+
 from gateway.cache.log import Change
 from gateway.cache.row import Row
 from gateway.cache.shape import Shaper
@@ -36,6 +38,8 @@ FORBIDDEN_BACKOFF_SECONDS = 30
 STALL_SECONDS = 8
 # A watch's refusal comes as its first event, so it counts as working only after a moment.
 _SETTLE_SECONDS = 0.25
+# An outage fails all of a cluster's types in the same words, which are logged once.
+_reported: TTLCache[tuple[str, str], None] = TTLCache(1024, ttl=60)
 
 
 class Reflector:
@@ -156,8 +160,8 @@ class Reflector:
             except ApiError as error:
                 # Where the watch itself is refused, listing again at least keeps the rows recent.
                 relist = relist or error.status in (403, 405, 410, 504)
-                if error.status != 410 and store.error is None and backoff < MAX_BACKOFF_SECONDS:
-                    logger.warning("Cannot follow %s: %s", self.resource.id, error.message)
+                if error.status != 410 and store.error is None:
+                    self._report(error)
                 was_forbidden, self.wanted = self.forbidden, False
                 store.lost(None if error.status == 410 else error)
                 if self.forbidden != was_forbidden:
@@ -172,6 +176,12 @@ class Reflector:
             await asyncio.sleep(
                 FORBIDDEN_BACKOFF_SECONDS if self.forbidden else backoff * random.uniform(0.5, 1)
             )
+
+    def _report(self, error: ApiError) -> None:
+        server = self.source.client.credentials.server
+        if (server, error.message) not in _reported:
+            _reported[server, error.message] = None
+            logger.warning("Cannot follow %s at %s: %s", self.resource.id, server, error.message)
 
     def _in_use(self) -> bool:
         return time.monotonic() - self._used_at < POLL_IDLE_SECONDS
