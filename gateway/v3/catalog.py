@@ -1,28 +1,17 @@
-"""Every /v3 type, made from the declarations when /v3 is first used."""
+"""The types and shapes under each root."""
 
-from gateway import data
-from gateway.v3 import kinds, management
-from gateway.v3.codecs import CODECS
+from collections.abc import Sequence
+
 from gateway.v3.context import CLUSTER, MANAGEMENT, PROJECT
 from gateway.v3.declarations import Shape, Shapes
-from gateway.v3.mapped import Mapped
 from gateway.v3.types import ApiType
-
-_FILES = ("common", "cluster", "project", "management")
 
 
 class Catalog:
-    def __init__(self) -> None:
-        declarations = {id: each for file in _FILES for id, each in data.load(f"v3/{file}").items()}
-        classes = {**kinds.TYPES, **management.TYPES}
-        self.shapes = Shapes(declarations, CODECS | kinds.CODECS)
-        self.types: dict[str, ApiType] = {}
-        for id, declaration in sorted(declarations.items()):
-            if "roots" in declaration:
-                self.types[id] = classes.get(id, Mapped)(self.shapes[id], self.types)
+    def __init__(self, shapes: Shapes, types: Sequence[ApiType]) -> None:
+        self.shapes = shapes
         self._under = {
-            root: [type for type in self.types.values() if root in type.roots]
-            for root in (MANAGEMENT, CLUSTER, PROJECT)
+            root: [type for type in types if root in type.roots] for root in (MANAGEMENT, CLUSTER, PROJECT)
         }
         self._by_any_name = {
             (root, name.lower()): type

@@ -1,9 +1,11 @@
 """One request under one of the three roots."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from gateway.apispec.call import Call
 from gateway.auth.authenticator import Caller, reach
+from gateway.auth.revocation import Revocations
 from gateway.cache.row import Row
 from gateway.clusters.cluster import LOCAL
 from gateway.errors import not_found
@@ -32,12 +34,21 @@ async def visible_rows(viewer: Viewer, type_id: str, *within: Clause) -> list[Ro
     return []
 
 
+async def ask(viewer: Viewer, method: str, target: str, value: Any = None, **options: Any) -> Any:
+    """One request to the API server as the caller, for what no /v1 type offers."""
+    connection = viewer.live.cluster.connection
+    return await connection.client.call(
+        method, target, value, actor=connection.actor(viewer.identity), **options
+    )
+
+
 @dataclass
 class Context:
     call: Call
     caller: Caller
     management: Management
     directories: Directories
+    revocations: Revocations
     root: str = MANAGEMENT
     # The cluster that the root is in; the local one for /v3 itself.
     cluster_id: str = LOCAL

@@ -28,6 +28,7 @@ class Where(NamedTuple):
 
     cluster: str
     namespace: str
+    name: str = ""
     # It is being created.
     new: bool = False
 
@@ -58,6 +59,8 @@ class Field:
     # None for a field that is not stored: a type's own code computes it or takes it as input.
     path: Path | None
     codec: Codec | None
+    # It gathers fields that lie beside its neighbours, so it has no place of its own.
+    group: bool
     create: bool
     update: bool
     required: bool
@@ -127,6 +130,7 @@ class Shapes:
             type=type,
             path=path,
             codec=self._codec(codec),
+            group=at == "" and type.kind == "object",
             create=given.get("create", writable),
             update=given.get("update", writable),
             required=given.get("required", False),

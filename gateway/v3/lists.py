@@ -99,7 +99,7 @@ class _Rows:
 
     def id(self, place: int) -> str:
         source, row = self._at(place)
-        return source.type.identify(Where(source.viewer.live.cluster.id, row.namespace), row.name)
+        return source.type.identify(Where(source.viewer.live.cluster.id, row.namespace, row.name))
 
     def items(self, start: int, end: int) -> list[Item]:
         return [

@@ -3,26 +3,28 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from cachetools import LRUCache
 from msgspec.json import encode
 
+from gateway.cache.readers import reader
 from gateway.cache.row import Row, Standing, standing
 from gateway.cache.shape import RESERVED
 from gateway.clusters.cluster import LOCAL
-from gateway.errors import ApiError
+from gateway.errors import ApiError, denied
 from gateway.kube.client import Reply
 from gateway.query import fields as paths
 from gateway.query.params import Query, SortKey
-from gateway.query.terms import Clause, equals
+from gateway.query.terms import Clause, Term, equals
 from gateway.shapes import Object, dig, group_of, text
 from gateway.signals import Pacer
 from gateway.state.summary import strip_conditions, summarize
 from gateway.v1.types import Methods, Type, Viewer
 from gateway.v3 import mapper
 from gateway.v3.codecs import CREATOR
-from gateway.v3.context import CLUSTER, MANAGEMENT, PROJECT, Context
+from gateway.v3.context import MANAGEMENT, PROJECT, Context
 from gateway.v3.declarations import SCALARS, Shape, Where
 from gateway.v3.types import ApiType, Entry, Item
 from gateway.v3.validation import invalid
@@ -33,7 +35,7 @@ CACHE_BYTES = 48 << 20
 WRITE_ATTEMPTS = 8
 
 _VERBS = {"POST": "create", "PUT": "update", "DELETE": "delete"}
-_STATE = paths.Field(("metadata", "state", "name"))
+STATE = paths.Field(("metadata", "state", "name"))
 
 # Rows never change, so a row is the key of what it maps to.
 _entries: LRUCache[tuple[ApiType, Row], tuple[Entry, int]] = LRUCache(CACHE_BYTES, lambda kept: kept[1])
@@ -63,6 +65,10 @@ class Source:
         listing = await self.backing.list(self.viewer, Query(tuple(clauses), sort), self.within)
         return listing.page.rows
 
+    def holds(self, row: Row) -> bool:
+        """Whether a row that the caller may see belongs to the collection."""
+        return all(any(_passes(term, row) for term in clause) for clause in self.within)
+
     def item(self, row: Row) -> Item:
         try:
             entry = _entries[self.type, row][0]
@@ -86,6 +92,15 @@ class Stored(ApiType):
     async def sources(self, context: Context) -> list[Source]:
         """In the order of their resources' ids."""
         raise NotImplementedError
+
+    def peer(self, id: str) -> "Mapped":
+        peer = self.peers[id]
+        assert isinstance(peer, Mapped)
+        return peer
+
+    def watched_unasked(self, context: Context) -> bool:
+        """Whether a socket that names no types gets this one's changes. A subtype's come with its base's."""
+        return self.base == self.id
 
     async def items(self, context: Context) -> Sequence[Item]:
         return [item for source in await self.sources(context) for item in await source.items()]
@@ -121,22 +136,26 @@ class Mapped(Stored):
     def within(self, context: Context) -> list[Clause]:
         """What narrows the rows that the caller may see to those of this collection."""
         clauses: list[Clause] = [(equals(_column(path), values),) for path, values in self._only.items()]
-        return (
-            [*clauses, (equals(paths.NAMESPACE, context.namespaces),)] if context.root == PROJECT else clauses
-        )
+        if context.root == PROJECT:
+            clauses.append((equals(paths.NAMESPACE, self.namespaces(context)),))
+        return clauses
+
+    def namespaces(self, context: Context) -> frozenset[str]:
+        """Those that hold a project's resources of this type."""
+        return context.namespaces
 
     def narrowing(self, name: str, values: Sequence[str]) -> list[Clause]:
         """Clauses that every row passes whose computed field has one of these values, to map fewer rows."""
         return []
 
-    def identify(self, where: Where, name: str) -> str:
-        return f"{where.namespace}:{name}" if where.namespace else name
+    def identify(self, where: Where) -> str:
+        return f"{where.namespace}:{where.name}" if where.namespace else where.name
 
     async def locate(self, context: Context, id: str) -> tuple[Viewer, str, str]:
         """The cluster, namespace and name that an id stands for."""
         viewer = await self.viewer(context)
         namespace, name = id.partition(":")[::2] if self.backing(viewer).namespaced else ("", id)
-        if not name or "/" in id or (context.root == PROJECT and namespace not in context.namespaces):
+        if not name or "/" in id or (context.root == PROJECT and namespace not in self.namespaces(context)):
             raise self.missing(id)
         return viewer, namespace, name
 
@@ -153,9 +172,12 @@ class Mapped(Stored):
         return await context.enter(LOCAL if self.roots == [MANAGEMENT] else "")
 
     def backing(self, viewer: Viewer) -> Type:
-        if (type := viewer.types.all().get(self.source)) is None:
-            raise ApiError(404, "NotFound", f"the cluster does not serve {self.source}")
+        if (type := self._served(viewer)) is None:
+            raise denied(f"there are no {self.plural} here that you may use")
         return type
+
+    def _served(self, viewer: Viewer) -> Type | None:
+        return viewer.types.all().get(self.source) or viewer.types.find(viewer, self.source)
 
     def source_in(self, context: Context, viewer: Viewer) -> list[Source]:
         if backing := viewer.types.find(viewer, self.source):
@@ -167,13 +189,18 @@ class Mapped(Stored):
     async def sources(self, context: Context) -> list[Source]:
         return self.source_in(context, await self.viewer(context))
 
+    async def seen(self, context: Context, viewer: Viewer, *clauses: Clause) -> list[Item]:
+        """The resources that the caller may see and that pass some clauses, in any collection."""
+        sources = self.source_in(context, viewer)
+        return await Source(self, viewer, sources[0].backing, clauses).items() if sources else []
+
     def column(self, name: str) -> paths.Field | None:
         """The cache's column that holds just what a field shows, if there is one."""
         field = self.shape.fields.get(name)
         if field is None or name in self.recomputed or field.write_only:
             return None
         if name == "state" and field.path is None:
-            return _STATE
+            return STATE
         if not field.path or field.codec or field.type.kind not in SCALARS:
             return None
         if field.path[:2] == ("metadata", "labels") or (self.shape.codec and field.path[0] != "metadata"):
@@ -182,18 +209,22 @@ class Mapped(Stored):
 
     def mapped(self, viewer: Viewer, obj: Object, state: Standing | None, reveal: bool = False) -> Entry:
         type, metadata = self.variant(obj), obj["metadata"]
-        where = Where(viewer.live.cluster.id, metadata.get("namespace", ""))
+        where = Where(viewer.live.cluster.id, metadata.get("namespace", ""), metadata["name"])
         fields = mapper.read(type.shape, obj, where, reveal)
         if "transitioning" in type.shape.fields:
             fields |= _state_fields(state or _standing(obj))
         facts = type.extend(obj, fields, where)
-        name = metadata["name"]
-        return type.entry(type.identify(where, name), fields, where.namespace, name, facts)
+        return type.entry(type.identify(where), fields, where.namespace, where.name, facts)
 
     def _check(self, id: str, obj: Object) -> Object:
         if any(dig(obj, *path) not in values for path, values in self._only.items()):
             raise self.missing(id)
         return obj
+
+    async def stored(self, context: Context, id: str) -> Object:
+        """The whole Kubernetes object, read as the caller."""
+        viewer, namespace, name = await self.locate(context, id)
+        return self._check(id, (await self.backing(viewer).objects(viewer).get(namespace, name)).json())
 
     async def get(self, context: Context, id: str) -> Item:
         viewer, namespace, name = await self.locate(context, id)
@@ -204,24 +235,19 @@ class Mapped(Stored):
 
     async def methods(self, context: Context) -> Methods:
         viewer = await self.viewer(context)
-        backing = viewer.types.all().get(self.source)
-        if backing is None:
-            return Methods((), ())
-        held = backing.methods(viewer)
-        allowed = {*held.collection, *held.resource}
-        if context.root == PROJECT and backing.namespaced and viewer.live.cluster.id == context.cluster_id:
-            allowed = self._project_methods(context, viewer, backing)
-        elif context.root == CLUSTER:
-            allowed.add("GET")
-        offered = self.offered
-        return Methods(
-            *(tuple(filter(allowed.__contains__, each)) for each in (offered.collection, offered.resource))
-        )
+        # Whoever may use a cluster or a project may list what is in it, if only to get nothing.
+        allowed = set() if context.root == MANAGEMENT else {"GET"}
+        if (backing := self._served(viewer)) and context.root == PROJECT:
+            allowed |= self._project_methods(context, viewer, backing)
+        elif backing:
+            held = backing.methods(viewer)
+            allowed |= {*held.collection, *held.resource}
+        return self.offering(allowed)
 
     def _project_methods(self, context: Context, viewer: Viewer, backing: Type) -> set[str]:
         """Clients read schemas once, and a project with no namespace yet has nowhere to show a right."""
-        namespaces = context.namespaces
-        return {"GET"} | {
+        namespaces = self.namespaces(context)
+        return {
             method
             for method, verb in _VERBS.items()
             if not namespaces or any(backing.allows(viewer, verb, namespace) for namespace in namespaces)
@@ -239,7 +265,8 @@ class Mapped(Stored):
     async def create(self, context: Context, fields: Object) -> Item:
         viewer = await self.viewer(context)
         backing, namespace = self.backing(viewer), self.placed(context, fields)
-        obj = mapper.write(self.shape, None, fields, Where(viewer.live.cluster.id, namespace, new=True))
+        where = Where(viewer.live.cluster.id, namespace, text(fields.get("name")), new=True)
+        obj = mapper.write(self.shape, None, fields, where)
         served = backing.describe()["attributes"]
         obj["apiVersion"] = "/".join(filter(None, (served["group"], served["version"])))
         obj["kind"] = served["kind"]
@@ -274,8 +301,8 @@ class Mapped(Stored):
         viewer, namespace, name = await self.locate(context, id)
         objects, attempts = self.backing(viewer).objects(viewer), WRITE_ATTEMPTS
         while True:
-            before = self._check(id, (await objects.get(namespace, name)).json())
-            changed = await change(deepcopy(before), Where(viewer.live.cluster.id, namespace))
+            before = await self.stored(context, id)
+            changed = await change(deepcopy(before), Where(viewer.live.cluster.id, namespace, name))
             try:
                 reply = await objects.write("PUT", namespace, name, encode(changed))
             except ApiError as error:
@@ -296,11 +323,18 @@ class Mapped(Stored):
         # Without it, Kubernetes leaves the pods of a Job or a ReplicationController behind.
         options: Object = {"propagationPolicy": "Background"}
         if self._only:
-            found = self._check(id, (await objects.get(namespace, name)).json())
-            options["preconditions"] = {"uid": found["metadata"]["uid"]}
+            options["preconditions"] = {"uid": (await self.stored(context, id))["metadata"]["uid"]}
         reply = await objects.delete(namespace, name, encode(options))
         context.call.warn(*reply.warnings)
         return Item(self.mapped(viewer, reply.json(), None), viewer) if reply.body else None
+
+
+_reader = lru_cache(maxsize=64)(reader)
+
+
+def _passes(term: Term, row: Row) -> bool:
+    value = term.field.text(_reader(term.field).read(row))
+    return (term.passes_missing if value is None else next(term.test([value]))) != term.negated
 
 
 def _column(path: tuple[str, ...]) -> paths.Field:

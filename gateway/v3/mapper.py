@@ -37,7 +37,7 @@ def _fields(shape: Shape, source: Object, where: Where, reveal: bool) -> Object:
             value = field.codec.decode(value, where)
         if value is not None:
             value = _value(field.type, value, where, reveal)
-            if kind == "object" and not path and all(each is None for each in mapping(value).values()):
+            if field.group and all(each is None for each in mapping(value).values()):
                 value = None
         if value is None or (kind == "reference" and not value):
             value = field.default
@@ -82,7 +82,7 @@ def _object(
         if name not in given and not (creating or (replace and not field.write_only)):
             continue
         value = field.default if given.get(name) is None else given[name]
-        if value != before.get(name):
+        if value != before.get(name) and (value or not field.write_only):
             _put(field, field.path, source, value, where, replace, creating)
     if not shape.codec:
         return source
@@ -95,11 +95,10 @@ def _put(
 ) -> None:
     stored, codec = dig(source, *path), field.codec
     old = codec.decode(stored, where) if codec and stored is not None else stored
-    if value is None and field.type.shape and not path:
-        # A group of fields has no place of its own to remove.
+    if value is None and field.group:
         value, replace = {}, True
     new = _merged(field.type, deepcopy(old), value, where, replace, creating)
-    if new == old and not (creating and codec):
+    if new == old:
         return
     if codec:
         new = codec.encode(new, stored, where)

@@ -1,5 +1,7 @@
 """Reads a /v3 URL and method, and has the type answer."""
 
+import asyncio
+from dataclasses import replace
 from functools import cached_property
 
 from msgspec.json import encode
@@ -20,10 +22,19 @@ from gateway.v3.lists import list_collection, whole_collection
 from gateway.v3.mapped import Mapped
 from gateway.v3.render import decorate, render
 from gateway.v3.schemas import schemas, version
+from gateway.v3.subscribe import subscribe
 from gateway.v3.types import ApiType, Item, Result
 from gateway.v3.validation import validated
 
 _ROOTS = {"cluster": CLUSTER, "clusters": CLUSTER, "project": PROJECT, "projects": PROJECT}
+# What every root has besides its types.
+_OWN = ("schema", "schemas", "subscribe")
+
+
+def _load() -> Catalog:
+    from gateway.v3.registry import load
+
+    return load()
 
 
 class V3:
@@ -33,21 +44,31 @@ class V3:
         self._sockets = sockets
 
     @cached_property
+    def _loading(self) -> asyncio.Future[Catalog]:
+        """Importing and building the types takes a tenth of a second, which start-up is spared."""
+        return asyncio.ensure_future(asyncio.to_thread(_load))
+
+    @property
     def _catalog(self) -> Catalog:
-        return Catalog()
+        return self._loading.result()
 
     async def serve(self, call: Call, send: Send, caller: Caller, segments: list[str]) -> ASGIApp | None:
         """`segments` are those after /v3. None once a WebSocket has been served."""
-        context = top = Context(call, caller, self._management, self._directories)
+        if not self._loading.done():
+            await asyncio.shield(self._loading)
+        context = top = Context(call, caller, self._management, self._directories, self._sockets.revocations)
         rest = segments
         if len(segments) > 1 and (root := _ROOTS.get(segments[0].lower())):
             id, rest = segments[1], segments[2:]
-            place = (id, "") if root == CLUSTER else (id.partition(":")[0], id)
-            context = Context(call, caller, self._management, self._directories, root, *place)
+            cluster_id, project_id = (id, "") if root == CLUSTER else (id.partition(":")[0], id)
+            context = replace(top, root=root, cluster_id=cluster_id, project_id=project_id)
         call.reply_headers.append(("x-api-schemas", f"{context.url}/schemas"))
         try:
             if call.scope["type"] == "websocket":
-                raise not_found("there is no WebSocket at this URL")
+                if rest != ["subscribe"]:
+                    raise not_found("there is no WebSocket at this URL")
+                await subscribe(context, send, self._catalog, self._sockets)
+                return None
             if not rest or not (rest[0].lower() in _OWN or self._catalog.find(context.root, rest[0])):
                 # A cluster's or a project's root is itself a resource of /v3.
                 return await self._route(top, segments)
@@ -134,9 +155,6 @@ class V3:
         return validated(self._catalog.shapes[shape], await context.call.document()) if shape else {}
 
 
-_OWN = ("schema", "schemas", "subscribe")
-
-
 async def _follow_link(context: Context, type: ApiType, id: str, link: str) -> Response:
     call = context.call
     if call.method != "GET":
@@ -149,8 +167,7 @@ async def _follow_link(context: Context, type: ApiType, id: str, link: str) -> R
             call, await whole_collection(context, items[0].entry.type if items else type, items)
         )
     if link == "yaml" and isinstance(type, Mapped) and MANAGEMENT not in type.roots:
-        viewer, namespace, name = await type.locate(context, id)
-        obj = (await type.backing(viewer).objects(viewer).get(namespace, name)).json()
+        obj = await type.stored(context, id)
         obj["metadata"].pop("managedFields", None)
         if "json" not in call.headers.get("accept", ""):
             call.params.setdefault("_format", ["yaml"])

@@ -1,6 +1,6 @@
 """What every /v3 type offers. Routes, lists, schemas and the socket are written once, above this."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from gateway.errors import not_allowed, not_found
 from gateway.kube.resources import escape
 from gateway.shapes import Object
 from gateway.v1.types import Methods, Viewer
-from gateway.v3.context import MANAGEMENT, Context
+from gateway.v3.context import Context
 from gateway.v3.declarations import Shape
 
 
@@ -94,7 +94,7 @@ class ApiType:
             tuple(verb for verb in verbs if verb in ("GET", "POST")),
             tuple(verb for verb in verbs if verb != "POST"),
         )
-        # Every type, by id. Complete only once all have been made.
+        # Every type, by id. They are made in the order of their ids.
         self.peers = peers
         self.actions: dict[str, Action] = {}
         self.collection_actions: dict[str, CollectionAction] = {}
@@ -103,7 +103,7 @@ class ApiType:
 
     def url(self, context: Context) -> str:
         """The collection's."""
-        root = context.top if MANAGEMENT in self.roots else context.url
+        root = context.url if context.root in self.roots else context.top
         return f"{root}/{self.plural.lower()}"
 
     def home(self, context: Context) -> str:
@@ -121,6 +121,14 @@ class ApiType:
     async def methods(self, context: Context) -> Methods:
         """What the caller may do with at least one resource."""
         return self.offered
+
+    def offering(self, allowed: Container[str]) -> Methods:
+        """The methods among `allowed` that the type has."""
+        offered = self.offered.collection, self.offered.resource
+        return Methods(*(tuple(method for method in each if method in allowed) for each in offered))
+
+    def may_update(self, context: Context, item: Item) -> bool:
+        return self.allows(context, item, "update")
 
     def allows(self, context: Context, item: Item, verb: str) -> bool:
         """Whether the caller may `update` or `delete` a resource, which decides its links."""

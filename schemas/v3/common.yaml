@@ -81,3 +81,34 @@ namespaceResourceQuota:
 
 containerResourceLimit:
   fields: {requestsCpu: string, requestsMemory: string, limitsCpu: string, limitsMemory: string}
+
+localObjectReference:
+  fields: {name: string}
+
+resourceRequirements:
+  fields:
+    limits: map[string]
+    requests: map[string]
+    claims: array[json]
+
+hostPathVolumeSource:
+  fields:
+    path: string
+    kind: {at: type}
+
+publicEndpoint:
+  fields:
+    addresses: array[string]
+    port: int
+    protocol: string
+    hostname: string
+    path: string
+    allNodes: boolean
+    nodeId: reference[node]
+    serviceId: reference[service]
+    ingressId: reference[ingress]
+    podId: reference[pod]
+
+published:
+  fields:
+    publicEndpoints: {type: "array[publicEndpoint]", at: null, readOnly: true}

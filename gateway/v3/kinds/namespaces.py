@@ -33,9 +33,7 @@ def assign(namespace: Object, project_id: str) -> None:
 class Namespaces(Mapped):
     def __init__(self, shape: Shape, peers: Mapping[str, ApiType]) -> None:
         super().__init__(shape, peers)
-        self.actions["move"] = Action(
-            self._move, "namespaceMove", available=lambda context, item: self.allows(context, item, "update")
-        )
+        self.actions["move"] = Action(self._move, "namespaceMove", available=self.may_update)
 
     async def complete(self, context: Context, obj: Object, before: Object | None, fields: Object) -> None:
         if before is not None:

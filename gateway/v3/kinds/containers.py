@@ -1,0 +1,137 @@
+"""The containers of a pod or a pod template, with their ports and probes."""
+
+from typing import Any
+
+from gateway.shapes import Object, dig, entries, mapping, text
+from gateway.v3.codecs import dump_json, parse_json
+from gateway.v3.declarations import FIELD_PREFIX, Codec, Where
+from gateway.v3.mapper import store
+
+# In the order of the digit that ends a port's default name.
+PORT_KINDS = ("HostPort", "NodePort", "ClusterIP", "LoadBalancer")
+
+# What Kubernetes has no field for: a list of ports for each container.
+_PORTS = ("metadata", "annotations", FIELD_PREFIX + "ports")
+_PORT_EXTRAS = ("kind", "sourcePort", "dnsName")
+# The key under which a container carries what is known of it from elsewhere in the pod.
+_ADDED = "added"
+_HANDLERS = {
+    "exec": ("command",),
+    "httpGet": ("path", "port", "host", "scheme", "httpHeaders"),
+    "tcpSocket": ("port", "host"),
+}
+
+
+def service_name(workload: str, kind: str) -> str:
+    return workload if kind == "ClusterIP" else f"{workload}-{kind.lower()}"
+
+
+def containers(pod: Object, where: Where) -> list[Object]:
+    """Ordinary containers first, since clients take the first for the main one."""
+    spec, status, notes = mapping(pod.get("spec")), mapping(pod.get("status")), parse_json(dig(pod, *_PORTS))
+    noted = [entries(each) for each in notes] if type(notes) is list else []
+    reports = [*entries(status.get("containerStatuses")), *entries(status.get("initContainerStatuses"))]
+    reported = {report.get("name"): report for report in reports}
+    found: list[Object] = []
+    for key in "containers", "initContainers":
+        for container in entries(spec.get(key)):
+            added = {"init": key == "initContainers", **_progress(reported.get(container.get("name")))}
+            own = noted[len(found)] if len(found) < len(noted) else []
+            ports = [_port(port, own) for port in entries(container.get("ports"))]
+            found.append(container | {_ADDED: added} | ({"ports": ports} if ports else {}))
+    return found
+
+
+def _port(port: Object, notes: list[Object]) -> Object:
+    for note in notes:
+        if all(note.get(key) == port.get(key) for key in ("name", "containerPort")):
+            return port | {key: note[key] for key in _PORT_EXTRAS if key in note}
+    return port | {"kind": "HostPort", "sourcePort": port["hostPort"]} if port.get("hostPort") else port
+
+
+def _progress(report: Object | None) -> Object:
+    if report is None:
+        return {}
+    state = next(iter(mapping(report.get("state"))), "waiting")
+    detail = mapping(dig(report, "state", state))
+    code = detail.get("exitCode")
+    moving = "error" if code else "no" if state == "terminated" or report.get("ready") else "yes"
+    message = ": ".join(filter(None, (detail.get("reason"), detail.get("message"))))
+    return {
+        "state": state,
+        "restartCount": report.get("restartCount"),
+        "exitCode": code,
+        "transitioning": moving,
+        "transitioningMessage": "" if moving == "no" else message,
+    }
+
+
+def _set_containers(given: list[Object] | None, stored: Object | None, where: Where) -> Object:
+    pod = stored or {}
+    earlier = {each["name"]: each.get("ports") for each in containers(pod, where)}
+    lists: dict[str, list[Object]] = {"containers": [], "initContainers": []}
+    for container in given or ():
+        lists["initContainers" if dig(container.pop(_ADDED, None), "init") else "containers"].append(
+            container
+        )
+    notes = []
+    for container in (*lists["containers"], *lists["initContainers"]):
+        ports = container.get("ports") or []
+        if ports != (earlier.get(container["name"]) or []):
+            for port in ports:
+                _complete_port(port, where)
+        notes.append([dict(port) for port in ports if "dnsName" in port])
+        for port in ports:
+            for key in _PORT_EXTRAS:
+                port.pop(key, None)
+    for key, members in lists.items():
+        store(pod, ("spec", key), members or None)
+    store(pod, _PORTS, dump_json(notes) if any(notes) else None)
+    return pod
+
+
+def _complete_port(port: Object, where: Where) -> None:
+    kind = port["kind"] = port.get("kind") or ("HostPort" if port.get("hostPort") else "ClusterIP")
+    source, protocol = port.get("sourcePort") or 0, port.get("protocol", "TCP").lower()
+    if kind == "HostPort":
+        source = port["hostPort"] = source or port.get("hostPort") or port["containerPort"]
+        port.pop("dnsName", None)
+    else:
+        port.pop("hostPort", None)
+        if text(port.get("dnsName")) in ("", *(service_name(where.name, each) for each in PORT_KINDS)):
+            port["dnsName"] = service_name(where.name, kind)
+    if not port.get("name") and kind in PORT_KINDS:
+        port["name"] = f"{port['containerPort']}{protocol}{source}{PORT_KINDS.index(kind)}"
+
+
+def _handler(stored: Object, where: Where) -> Object:
+    flat = {key: value for key, value in stored.items() if key not in _HANDLERS}
+    for key in _HANDLERS:
+        flat |= mapping(stored.get(key))
+    return flat | {"tcp": "tcpSocket" in stored}
+
+
+def _set_handler(flat: Object, stored: Any, where: Where) -> Object:
+    tcp, details = flat.pop("tcp", False), {name for names in _HANDLERS.values() for name in names}
+    handler = {key: value for key, value in flat.items() if key not in details}
+    kind = "exec" if flat.get("command") else "tcpSocket" if tcp else "httpGet"
+    if chosen := {name: flat[name] for name in _HANDLERS[kind] if name in flat}:
+        earlier = mapping(stored.get(kind))
+        unknown = {key: handler.pop(key) for key in earlier if key in handler}
+        handler[kind] = unknown | chosen
+    return handler
+
+
+def _set_account(name: str | None, spec: Object | None, where: Where) -> Object:
+    """Kubernetes would restore a cleared name from its deprecated twin."""
+    spec = spec or {}
+    store(spec, ("serviceAccount",), None)
+    store(spec, ("serviceAccountName",), name)
+    return spec
+
+
+CODECS = {
+    "containers": Codec(containers, _set_containers),
+    "handler": Codec(_handler, _set_handler),
+    "serviceAccount": Codec(lambda spec, _: spec.get("serviceAccountName"), _set_account),
+}

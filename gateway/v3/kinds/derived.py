@@ -1,0 +1,92 @@
+"""Objects that follow from another, such as a workload's Services. The caller writes them, and it owns them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.json import encode
+
+from gateway.clusters.writer import Objects
+from gateway.errors import ApiError
+from gateway.kube.client import MERGE_PATCH
+from gateway.query.fields import NAMESPACE, Field
+from gateway.query.terms import Clause, Op, Term, equals
+from gateway.shapes import Object, dig
+from gateway.v3.context import Context, visible_rows
+from gateway.v3.mapped import document
+
+_OWNERS = Field(("metadata", "ownerReferences", "uid"))
+_MARK = "cattle.io/derived"
+
+
+def owned_by(namespace: str, uid: str) -> tuple[Clause, Clause]:
+    return (equals(NAMESPACE, [namespace]),), (Term(_OWNERS, Op.HAS, operand=uid),)
+
+
+async def derive(
+    context: Context, owner: Object, type_id: str, wanted: Mapping[str, Object | None], essential: bool
+) -> None:
+    """Make what `owner` owns of a type match `wanted`, by name. None leaves an object as it is.
+
+    Failures are an error if the objects are `essential` to the request, and a warning if not.
+    """
+    viewer, metadata = await context.enter(), owner["metadata"]
+    namespace, objects = metadata["namespace"], viewer.types.all()[type_id].objects(viewer)
+    rows = await visible_rows(viewer, type_id, *owned_by(namespace, metadata["uid"]))
+    # What others have made and merely handed to the owner is not Drover's to change.
+    existing = {row.name: document(row) for row in rows if row.labels.get(_MARK) == "true"}
+    done, failed = [f"{owner['kind']} {metadata['name']} was written"], []
+    for name in [*(existing.keys() - wanted.keys()), *wanted]:
+        noun = f"{type_id.rpartition('.')[2]} {name}"
+        try:
+            if name not in wanted:
+                await objects.delete(namespace, name)
+                done.append(f"{noun} was deleted")
+            elif (body := wanted[name]) and not _includes(existing.get(name), body):
+                await _write(objects, owner, name, body, existing.get(name))
+                done.append(f"{noun} was written")
+        except ApiError as error:
+            failed.append(
+                (error, f"{noun} was not {'written' if name in wanted else 'deleted'}: {error.message}")
+            )
+    if not failed:
+        return
+    first, message = failed[0][0], "; ".join([*done, *(why for _, why in failed)])
+    if not essential:
+        context.call.warn(message)
+    elif first.status == 409:
+        # Clients repeat a request that got a 409, and the second would find nothing left to change.
+        raise ApiError(422, "NotUnique", message)
+    else:
+        raise ApiError(first.status, first.code, message)
+
+
+async def _write(objects: Objects, owner: Object, name: str, body: Object, existing: Object | None) -> None:
+    namespace = owner["metadata"]["namespace"]
+    if existing and _headless(existing) == _headless(body):
+        await objects.write("PATCH", namespace, name, encode(body), content_type=MERGE_PATCH)
+        return
+    if existing:
+        # A Service cannot gain or lose its address.
+        await objects.delete(namespace, name)
+    reference = {key: owner[key] for key in ("apiVersion", "kind")}
+    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
+    metadata = body.get("metadata", {})
+    metadata = metadata | {
+        "name": name,
+        "labels": metadata.get("labels", {}) | {_MARK: "true"},
+        "ownerReferences": [reference | {"controller": True}],
+    }
+    await objects.write("POST", namespace, "", encode(body | {"metadata": metadata}))
+
+
+def _headless(obj: Object) -> bool:
+    return bool(dig(obj, "spec", "clusterIP") == "None")
+
+
+def _includes(found: Any, wanted: Any) -> bool:
+    """Whether they are equal but for the fields that Kubernetes has added."""
+    if type(wanted) is dict and type(found) is dict:
+        return all(_includes(found.get(key), value) for key, value in wanted.items())
+    if type(wanted) is list and type(found) is list:
+        return len(found) == len(wanted) and all(map(_includes, found, wanted))
+    return bool(found == wanted)
