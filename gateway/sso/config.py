@@ -6,6 +6,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# The one path that a code is sent to. Any other might be a pod's, behind some proxy, or redirect to one.
+CODE_PATH = "/sso-callback"
 
 
 @dataclass(frozen=True)

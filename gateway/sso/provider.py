@@ -236,8 +236,10 @@ class Provider:
             document = None
         # The error's description is left out, since some providers quote the code or token in it.
         code = text(dig(document, "error"))[:64]
-        if form and reply.status < 500 and code in ("invalid_grant", "access_denied"):
-            raise Withdrawn("the provider does not accept this login's code: it is wrong, used or expired")
+        if form and reply.status in (400, 401, 403) and code not in ("", "invalid_client"):
+            # Not every provider says invalid_grant: Dex calls a refresh token that has ended an invalid_request.
+            refusal = Withdrawn if code == "invalid_grant" else Refused
+            raise refusal(f"the provider does not accept the code or token: {code}")
         if reply.status != 200:
             raise Outage(f"its {what} answered {reply.status} {code}".rstrip())
         try:

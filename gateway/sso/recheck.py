@@ -72,14 +72,14 @@ class Recheck:
         claimed = await self._vault.replace(entry, entry.refresh_token)
         if claimed is None:
             return
-        # A new token must be stored even if this process stops leading meanwhile.
-        outcome = await asyncio.shield(self._refreshing.start(self._refresh(user, claimed)))
-        if isinstance(outcome, ApiError):
-            raise outcome
-        if outcome is None:
-            return
         state = self._management.state
         try:
+            # A new token must be stored even if this process stops leading meanwhile.
+            outcome = await asyncio.shield(self._refreshing.start(self._refresh(user, claimed)))
+            if isinstance(outcome, ApiError):
+                raise outcome
+            if outcome is None:
+                return
             person = await identify(self._provider, outcome, subject=people.subject_of(user))
         except Refused:
             await people.suspend(state, user)

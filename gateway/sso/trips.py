@@ -15,13 +15,12 @@ from msgspec import Struct
 from gateway.apispec.call import Call
 from gateway.auth.browser import set_cookie
 from gateway.errors import bad_request
+from gateway.sso.config import CODE_PATH
 
 # A cookie holds 4,096 bytes.
 MAX_URL_LENGTH = 2000
 MAX_STATE_LENGTH = 200
 MAX_TRIPS = 3
-# The one path that a code is sent to. Any other might be a pod's, behind some proxy, or redirect to one.
-CODE_PATH = "/sso-callback"
 
 # Without a blank, a quote or a backslash, which browsers read in ways of their own.
 _URL = re.compile(r"(https?://[^/?#]+)?([/?#][!#-\[\]-~]*)?", re.IGNORECASE)
