@@ -8,6 +8,7 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from importlib.metadata import version
+from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -74,6 +75,7 @@ async def serve(
     """Until SIGINT or SIGTERM. `announce` takes the admin's password if one was just made up."""
     # Loading makes many short-lived objects and few cycles, so the collector can run far less often.
     gc.freeze()
+    asyncio.get_running_loop().set_exception_handler(_report_loop_error)
     url = settings.url(sock.getsockname()[1])
     gc.set_threshold(20_000, 20, 20)
     async with AsyncExitStack() as stack:
@@ -120,6 +122,12 @@ async def serve(
             ssl_keyfile=tls_files[1],
         )
         await _Server(config, app, lambda: announce(password)).serve([sock])
+
+
+def _report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # uvloop's TLS may answer a peer that has just gone. The connection's owner is told of the loss anyway.
+    if not str(context.get("exception")).endswith("the handler is closed"):
+        loop.default_exception_handler(context)
 
 
 def _setting_defaults(settings: Settings, url: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import ssl
 from contextlib import contextmanager
 
 import pytest
@@ -67,10 +66,6 @@ class Socket:
 
 @contextmanager
 def subscribe(server, user=None, **options):
-    if server.tls:
-        # The threaded client can hang if it writes its request while it reads a TLS 1.3 session ticket.
-        options["ssl"] = server.ssl
-        options["ssl"].maximum_version = ssl.TLSVersion.TLSv1_2
     with server.websocket(user=user, ping_interval=None, close_timeout=1, **options) as connection:
         yield Socket(connection)
 

@@ -160,7 +160,8 @@ class Reflector:
             except ApiError as error:
                 # Where the watch itself is refused, listing again at least keeps the rows recent.
                 relist = relist or error.status in (403, 405, 410, 504)
-                if error.status != 410 and store.error is None:
+                # A 429 is what every new type answers for its first moment.
+                if error.status not in (410, 429) and store.error is None:
                     self._report(error)
                 was_forbidden, self.wanted = self.forbidden, False
                 store.lost(None if error.status == 410 else error)

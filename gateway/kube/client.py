@@ -15,6 +15,7 @@ from yarl import URL
 
 from gateway.errors import ApiError, unauthorized, unavailable
 from gateway.kube.credentials import CredentialError, Credentials, Login
+from gateway.kube.nesting import decode_any_depth
 
 Headers = Iterable[tuple[str, str]]
 
@@ -50,7 +51,7 @@ class Reply:
     warnings: list[str]
 
     def json(self) -> Any:
-        return msgspec.json.decode(self.body)
+        return decode_any_depth(msgspec.json.decode, self.body)
 
 
 class Status(msgspec.Struct):

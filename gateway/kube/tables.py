@@ -11,6 +11,7 @@ from aiohttp import ClientTimeout
 from msgspec import Raw, Struct
 
 from gateway.kube.client import CONNECT_SECONDS, JSON, Client, Status, with_query
+from gateway.kube.nesting import decode_any_depth
 from gateway.kube.resources import Resource
 
 TABLE = f"{JSON};as=Table;g=meta.k8s.io;v=v1,{JSON}"
@@ -75,7 +76,11 @@ def revision_of(text: object) -> int:
 
 def single_item(document: bytes | Raw) -> tuple[Item, Columns | None]:
     """One object, given alone or as a Table of one row."""
-    value = msgspec.json.decode(document)
+    value = (
+        msgspec.json.decode(document)
+        if isinstance(document, Raw)
+        else decode_any_depth(msgspec.json.decode, document)
+    )
     if value.get("kind") == "Table" and str(value.get("apiVersion")).startswith("meta.k8s.io/"):
         row = value["rows"][0]
         return Item(row["object"], row.get("cells")), value.get("columnDefinitions")
@@ -99,7 +104,7 @@ class Source:
         reply = await self.client.request(
             "GET", self._target(limit=limit, **{"continue": token}), accept=accept
         )
-        return _decode_listing(reply.body), len(reply.body)
+        return decode_any_depth(_decode_listing, reply.body), len(reply.body)
 
     async def pages(self, accept: str = TABLE) -> AsyncGenerator[Listing]:
         """One consistent list. The server prepares each page while the caller works on the one before."""
@@ -144,7 +149,7 @@ class Source:
 
 
 def _event(line: bytes) -> Event:
-    raw = _decode_event(line)
+    raw = decode_any_depth(_decode_event, line)
     if raw.type == "ERROR":
         raise msgspec.json.decode(raw.object, type=Status).error()
     if raw.type == "BOOKMARK":

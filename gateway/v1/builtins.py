@@ -59,7 +59,7 @@ class ApiGroups(Computed):
         rows = []
         for group, names in viewer.live.cache.discovery.groups.items():
             versions = [{"groupVersion": f"{group}/{name}".lstrip("/"), "version": name} for name in names]
-            fields = {"name": group, "versions": versions, "preferredVersion": versions[0]}
+            fields = {"name": group or "core", "versions": versions, "preferredVersion": versions[0]}
             rows.append(plain_row(self.id, group or "core", fields))
         return table_of(rows)
 

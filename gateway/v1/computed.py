@@ -49,7 +49,7 @@ class Declared(Type):
         return True
 
     def describe(self) -> dict[str, Any]:
-        writable = "PUT" in self.offered.resource or not self.offered
+        writable = self.declaration.get("writable") or "PUT" in self.offered.resource or not self.offered
         fields = {
             name: {"type": type, "create": writable, "update": writable}
             for name, type in self.declaration["fields"].items()
