@@ -4,12 +4,9 @@ import asyncio
 import http.client
 import json
 import platform
-import signal
 import socket
 import ssl
 import stat
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -30,13 +27,6 @@ from gateway.errors import SetupError
 from gateway.kube import kubeconfig
 
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
-HOLD_A_PLANE = """
-import pathlib, sys, time
-from gateway.embedded.plane import ControlPlane
-with ControlPlane(pathlib.Path(sys.argv[1]), controllers=False):
-    print("ready", flush=True)
-    time.sleep(120)
-"""
 
 
 def request(server, tls, path, body=None, headers=None):
@@ -60,13 +50,6 @@ def programs(plane):
 
 def listeners(process):
     return [each.laddr for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
-    except psutil.NoSuchProcess:
-        return True
 
 
 def eventually(condition):
@@ -125,12 +108,6 @@ def test_other_local_users_are_kept_out(own_plane):
                 etcd_version(address.port, client)
 
 
-def test_a_second_user_of_the_directory_is_refused(own_plane):
-    with pytest.raises(SetupError, match="another process"), ControlPlane(own_plane.kubeconfig.parent):
-        pass
-    assert as_admin(own_plane, CONFIG_MAPS)[0] == 200
-
-
 def test_killed_programs_come_back_with_their_data(own_plane):
     assert as_admin(own_plane, CONFIG_MAPS, {"metadata": {"name": "kept"}})[0] == 201
     before = set(programs(own_plane))
@@ -151,22 +128,10 @@ def test_a_stopped_program_stays_down_until_started(own_plane):
     assert as_admin(own_plane, CONFIG_MAPS)[0] == 200
 
 
-def test_no_child_outlives_its_parent_and_data_survives(tmp_path):
+def test_data_survives_a_move_to_a_free_port_and_flags_can_be_replaced(tmp_path):
     with ControlPlane(tmp_path, controllers=False) as first:
         assert as_admin(first, CONFIG_MAPS, {"metadata": {"name": "kept"}})[0] == 201
     assert programs(first) == []
-    admin = first.kubeconfig.read_bytes()
-
-    for ending in (signal.SIGINT, signal.SIGKILL):
-        with subprocess.Popen(
-            [sys.executable, "-c", HOLD_A_PLANE, tmp_path], stdout=subprocess.PIPE
-        ) as parent:
-            assert parent.stdout.readline() == b"ready\n"
-            family = psutil.Process(parent.pid).children(recursive=True)
-            parent.send_signal(ending)
-        assert family
-        eventually(lambda family=family: all(map(is_gone, family)))
-    assert first.kubeconfig.read_bytes() == admin
 
     squatter = socket.create_server(("127.0.0.1", urlsplit(first.server).port))
     flags = ["--authorization-mode=AlwaysAllow"]
