@@ -1,7 +1,9 @@
 """The ASGI application: finds the cluster and the caller of a request, and hands it to the API that it is for."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import JSONResponse, PlainTextResponse, Response
@@ -15,12 +17,15 @@ from gateway.auth.credential import read_credential
 from gateway.auth.login import Logins
 from gateway.auth.revocation import Revocations
 from gateway.clusters.cluster import LOCAL
-from gateway.errors import ApiError, denied, not_found
+from gateway.errors import ApiError, denied, not_allowed, not_found
 from gateway.explorer.pages import Pages
+from gateway.extensions.host import loader
+from gateway.extensions.host.aliases import Aliases
+from gateway.extensions.host.presence import Presence
 from gateway.management.service import Management
 from gateway.observe.metrics import Metrics
 from gateway.observe.requests import Observed
-from gateway.proxy.relay import NATIVE_ROOTS, Proxy, status_reply
+from gateway.proxy.relay import NATIVE_ROOTS, Proxy, json_reply, status_reply
 from gateway.settings import Settings
 from gateway.subscribe.socket import Sockets
 from gateway.v1.directory import Directories
@@ -30,6 +35,9 @@ from gateway.v1.search import serve_search
 from gateway.v3.routes import V3
 
 logger = logging.getLogger(__name__)
+
+# Their state rules must hold before the first cache starts, which is before there is an App.
+_EXTENSIONS = loader.load()
 
 
 @dataclass(slots=True)
@@ -52,14 +60,14 @@ class Address:
         return "proxy" if self.native else first if first in ("v1", "v3") else "other"
 
     @classmethod
-    def of(cls, call: Call) -> "Address":
+    def of(cls, call: Call, native_roots: Collection[str]) -> "Address":
         match call.segments:
             case ["k8s", "clusters", id, *rest]:
                 return cls(id, "/".join(call.path.split("/")[:4]), rest, rest[:1] not in ([], ["v1"]), id)
             case ["v3", "cluster" | "clusters", id, *_] as segments:
                 return cls(LOCAL, "", segments, False, id)
             case segments:
-                return cls(LOCAL, "", segments, segments[0] in NATIVE_ROOTS, "")
+                return cls(LOCAL, "", segments, segments[0] in native_roots, "")
 
 
 class App:
@@ -68,7 +76,7 @@ class App:
         self._management = management
         self._authenticator = Authenticator(management)
         self._logins = Logins(management)
-        self._directories = Directories(management)
+        self._directories = Directories(management, partial(Presence, _EXTENSIONS))
         self.revocations = Revocations(self._authenticator)
         self._sockets = Sockets(management, self._directories, self.revocations, settings.sockets_per_user)
         self._audit_reads = settings.audit_reads
@@ -77,10 +85,12 @@ class App:
         self._v3 = V3(management, self._directories, self._sockets)
         self._pages = Pages(settings.dashboard, settings.api_ui)
         self._proxy = Proxy(self.revocations)
+        self._aliases = Aliases(_EXTENSIONS)
+        self._native_roots = {*NATIVE_ROOTS, *self._aliases.roots}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call = Call(scope, receive, self._front)
-        address = Address.of(call)
+        address = Address.of(call, self._native_roots)
         observed = Observed(call, send, address.api, self.metrics, self._audit_reads)
         try:
             response = await self._route(call, observed, address)
@@ -115,8 +125,18 @@ class App:
         observed.identified(lambda: caller.describe() | {"address": call.address})
         browser.guard(call, caller.credential)
         if address.native:
-            return await self._proxy.serve(call, caller, call.path[len(address.prefix) :])
+            return await self._native(call, caller, call.path[len(address.prefix) :])
         return await self._guarded(call, observed.send, caller, address)
+
+    async def _native(self, call: Call, caller: Caller, path: str) -> ASGIApp:
+        if not self._aliases.claims(path):
+            return self._proxy.serve(call, caller, path)
+        found = await self._aliases.route(caller, path)
+        if not isinstance(found, bytes):
+            return self._proxy.serve(call, caller, found.path, found.renaming)
+        if call.method not in ("GET", "HEAD"):
+            raise not_allowed("this path takes only GET")
+        return json_reply(call, found)
 
     async def _open(self, call: Call, segments: list[str]) -> ASGIApp | None:
         """What needs no credential."""

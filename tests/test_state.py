@@ -1,6 +1,4 @@
-import base64
 import copy
-import gzip
 import json
 
 import pytest
@@ -8,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway import data
-from gateway.state import helm
 from gateway.state.profiles import profile_of
 from gateway.state.summary import State, annotate_conditions, displayed, strip_conditions, summarize
 from tests.any_json import damaged, mistypings, quick
@@ -399,54 +396,3 @@ def test_any_one_field_may_have_the_wrong_type():
 @given(st.sampled_from(KINDS), damaged(UNNAMED))
 def test_arbitrary_json_has_a_state(group_and_kind, obj):
     assert_survives(*group_and_kind, obj)
-
-
-def stored(document):
-    return base64.b64encode(document).decode()
-
-
-def test_helm_releases_are_known_by_kind_and_label():
-    labelled = {"metadata": {"labels": {"owner": "helm"}}}
-    assert helm.is_release("", "Secret", labelled)
-    assert helm.is_release("", "ConfigMap", labelled)
-    assert not helm.is_release("example.test", "Secret", labelled)
-    assert not helm.is_release("", "Pod", labelled)
-    assert not helm.is_release("", "Secret", {"metadata": {"labels": None}})
-
-
-@pytest.mark.parametrize("pack", [gzip.compress, bytes])
-def test_a_release_is_decoded(pack):
-    text = stored(pack(b'{"name": "shop", "version": 2}'))
-    assert helm.decode_release("ConfigMap", text) == {"name": "shop", "version": 2}
-    assert helm.decode_release("Secret", stored(text.encode())) == {"name": "shop", "version": 2}
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "",
-        "a",
-        "é",
-        stored(b"{"),
-        stored(b'"\xff"'),
-        stored(b"\x1f\x8b\x08junk" * 9),
-        stored(gzip.compress(b"{}")[:-4]),
-    ],
-    ids=["empty", "not base64", "not ASCII", "not JSON", "not UTF-8", "not gzip", "cut short"],
-)
-def test_a_malformed_release_is_refused(text):
-    assert helm.decode_release("ConfigMap", text) is None
-
-
-def test_a_release_beyond_the_limits_is_refused():
-    def decode(document):
-        return helm.decode_release("ConfigMap", stored(gzip.compress(document, 1)))
-
-    def nested(depth):
-        return b"[" * depth + b"]" * depth
-
-    assert decode(nested(helm.MAX_RELEASE_DEPTH)) is not None
-    assert decode(nested(helm.MAX_RELEASE_DEPTH + 1)) is None
-    assert decode(nested(100_000)) is None
-    assert decode(b"{}" + b" " * helm.MAX_RELEASE_BYTES) is None
-    assert decode(b"[" + b"0," * helm.MAX_RELEASE_VALUES + b"0]") is None

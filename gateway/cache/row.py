@@ -72,8 +72,8 @@ class Row(Struct, gc=False, eq=False):
     cells: bytes = b""
     moments: tuple[int, ...] = ()
     edges: tuple[Edge, ...] = ()
-    # The packed `data.release` of a Helm release, which the body leaves out.
-    release: bytes = b""
+    # The packed entry of `data` that the body leaves out, such as a Helm release.
+    payload: bytes = b""
     # About how many kilobytes it takes in a reply, so that large rows can be sent a few at a time.
     kilobytes: int = 0
 
@@ -95,7 +95,7 @@ class Row(Struct, gc=False, eq=False):
     @property
     def size(self) -> int:
         """Roughly the memory that it takes."""
-        return 600 + len(self.body) + len(self.managed) + len(self.cells) + len(self.release)
+        return 600 + len(self.body) + len(self.managed) + len(self.cells) + len(self.payload)
 
 
 def url_path(namespace: str, name: str) -> bytes:

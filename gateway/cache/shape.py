@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
 
 from msgspec.json import encode
 
@@ -15,7 +14,7 @@ from gateway.kube.resources import Resource, object_id
 from gateway.kube.tables import Columns, Item, revision_of
 from gateway.query.columns import Reader
 from gateway.query.fields import Field
-from gateway.state import helm
+from gateway.state.payloads import PAYLOADS
 from gateway.state.references import Reference, references
 from gateway.state.summary import annotate_conditions, displayed, summarize
 
@@ -27,8 +26,8 @@ COMPUTED = ("fields", "state", "relationships")
 # The data of a Secret of this type never enters a row.
 UNSHOWN_SECRET = "drover.cattle.io/credential"
 
-# How many times larger a Helm release is once decoded.
-_RELEASE_GROWTH = 10
+# About how many times larger a payload is once decoded.
+_PAYLOAD_GROWTH = 10
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -38,6 +37,7 @@ class Shaper:
         self.columns = columns
         self._cells = Cells(resource, columns)
         self._packer = Packer()
+        self._payload = PAYLOADS.get(resource.id)
         self._cluster_scoped = cluster_scoped
         # The pods of one workload declare the same relationships, and share them.
         self._edges = lru_cache(maxsize=512)(lambda declared: tuple(map(self._edge, declared)))
@@ -64,7 +64,8 @@ class Shaper:
         cells, moments = self._cells.store(obj, item.cells, dates=stored) if item.cells else (b"", ())
         edges = self._edges(references(group, kind, obj))
         annotate_conditions(group, kind, obj)
-        release = obj["data"].pop("release").encode() if _holds_release(group, kind, obj) else b""
+        held = self._payload
+        payload = obj["data"].pop(held.key).encode() if held and held.of(obj) else b""
         managed_fields = metadata.pop("managedFields", None)
         managed = b',"managedFields":' + encode(managed_fields) if managed_fields else b""
 
@@ -75,14 +76,14 @@ class Shaper:
         del obj["metadata"]
         body = encode({"id": id, "type": resource.id, **obj, "metadata": metadata})[:-2]
 
-        kilobytes = (len(body) + len(managed) + _RELEASE_GROWTH * len(release)) >> 10
+        kilobytes = (len(body) + len(managed) + _PAYLOAD_GROWTH * len(payload)) >> 10
         unpack: Callable[[bytes], bytes] = bytes
         if stored:
             codec = self._packer.codec_for(managed, body)
-            body, managed, release, unpack = (
+            body, managed, payload, unpack = (
                 codec.pack(body),
                 codec.pack(managed),
-                codec.pack(release),
+                codec.pack(payload),
                 codec.unpack,
             )
         labels = metadata.get("labels")
@@ -101,16 +102,12 @@ class Shaper:
             cells=cells,
             moments=moments,
             edges=edges,
-            release=release,
+            payload=payload,
             kilobytes=kilobytes,
         )
 
     def _edge(self, reference: Reference) -> Edge:
         return _shared_edge(reference, self._cluster_scoped(reference.type))
-
-
-def _holds_release(group: str, kind: str, obj: dict[str, Any]) -> bool:
-    return helm.is_release(group, kind, obj) and "release" in (obj.get("data") or ())
 
 
 @lru_cache(maxsize=2048)

@@ -1,8 +1,4 @@
-"""Relays a request to a cluster's API server as the caller, and streams the reply back.
-
-`Proxy.serve` gives a plain ASGI application that reads the request only through its `Call`. So another spelling
-of the API needs no hook here: it passes a path and a `Call` of its own making, and wraps `send`.
-"""
+"""Relays a request to a cluster's API server as the caller, and streams the reply back."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -16,9 +12,10 @@ from gateway.apispec.call import Call
 from gateway.auth.authenticator import Caller
 from gateway.auth.revocation import Revocations
 from gateway.errors import ApiError, bad_request, not_allowed, unavailable
-from gateway.kube.client import CONNECT_SECONDS
+from gateway.kube.client import CONNECT_SECONDS, JSON
 from gateway.proxy import messages
 from gateway.proxy.messages import RawHeaders, bad_gateway
+from gateway.proxy.renaming import RenamedFrames, Renaming, is_watch
 from gateway.proxy.tunnel import tunnel
 from gateway.transport.http import EXTENSION, HttpProtocol
 
@@ -40,7 +37,11 @@ def status_reply(call: Call, error: ApiError) -> Response:
     status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure"}
     reason = _REASONS.get(error.status, error.code)
     body = encode(status | {"message": error.message, "reason": reason, "code": error.status})
-    response = Response(body, error.status, media_type="application/json")
+    return json_reply(call, body, error.status)
+
+
+def json_reply(call: Call, body: bytes, status: int = 200) -> Response:
+    response = Response(body, status, media_type=JSON)
     response.raw_headers += messages.reply_headers(call)
     return response
 
@@ -49,20 +50,29 @@ class Proxy:
     def __init__(self, revocations: Revocations) -> None:
         self._revocations = revocations
 
-    async def serve(self, call: Call, caller: Caller, path: str) -> ASGIApp | None:
-        """`path` starts at the cluster's root, and is still escaped."""
+    def serve(
+        self, call: Call, caller: Caller, path: str, renaming: tuple[str, str] | None = None
+    ) -> ASGIApp:
+        """`path` starts at the cluster's root, and is still escaped.
+
+        `renaming` is an apiVersion as the caller spells it, and as the cluster does.
+        """
         if call.method not in _METHODS:
             raise not_allowed(f"Kubernetes has no method {call.method}")
-        return _Relay(call, caller, messages.request_target(path, call.query), self._revocations)
+        target = messages.request_target(path, call.query)
+        return _Relay(call, caller, target, self._revocations, Renaming(*renaming) if renaming else None)
 
 
 class _Relay:
     """One request. It runs in the task that uvicorn gave it, and whatever must end it cancels that."""
 
-    def __init__(self, call: Call, caller: Caller, target: str, revocations: Revocations) -> None:
+    def __init__(
+        self, call: Call, caller: Caller, target: str, revocations: Revocations, renaming: Renaming | None
+    ) -> None:
         self._call = call
         self._caller = caller
         self._target = target
+        self._renaming = renaming
         self._revocations = revocations
         self._http: HttpProtocol = call.scope["extensions"][EXTENSION]
         self._upgrade = self._http.upgrade
@@ -110,6 +120,8 @@ class _Relay:
     async def _relay(self, send: Send) -> None:
         call, cluster = self._call, self._caller.cluster
         headers = messages.request_headers(call, self._upgrade)
+        if self._renaming:
+            headers = self._renaming.request_headers(headers)
         body = await self._body(headers)
         if cluster.closed:
             raise unavailable(f"cluster {cluster.id} has been removed")
@@ -125,6 +137,8 @@ class _Relay:
         ) as response:
             if response.status == 101:
                 await self._switch(response)
+            elif self._renaming and response.content_type == JSON:
+                await self._rename(self._renaming, response, send)
             else:
                 await self._stream(response, send)
 
@@ -136,18 +150,32 @@ class _Relay:
             return None
         if self._upgrade:
             raise bad_request("a request for an upgrade may not have a body")
+        if self._renaming:
+            return await self._renaming.request(call)
         if not chunked:
             if length <= WHOLE_BODY_BYTES:
                 return await call.body()
             headers.append(("content-length", str(length)))
         return call.chunks()
 
-    async def _stream(self, response: ClientResponse, send: Send) -> None:
+    async def _begin(self, response: ClientResponse, send: Send, resized: bool = False) -> None:
         if not 200 <= response.status < 600:
             raise bad_gateway(f"the cluster answered with the status {response.status}")
-        head = {"type": "http.response.start", "status": response.status, "headers": self._headers(response)}
+        headers = self._headers(response, resized)
         self._replying = True
-        await send(head)
+        await send({"type": "http.response.start", "status": response.status, "headers": headers})
+
+    async def _rename(self, renaming: Renaming, response: ClientResponse, send: Send) -> None:
+        watch = is_watch(self._call, self._target)
+        body = b"" if watch else await renaming.reply(response.content)
+        await self._begin(response, send, resized=True)
+        if watch:
+            async for events in renaming.events(response.content):
+                await send({"type": "http.response.body", "body": events, "more_body": True})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _stream(self, response: ClientResponse, send: Send) -> None:
+        await self._begin(response, send)
         content, more = response.content, True
         while more:
             chunk = await content.readany()
@@ -162,12 +190,14 @@ class _Relay:
         lines = [b"HTTP/1.1 101 Switching Protocols", *(b"%b: %b" % header for header in headers), b"", b""]
         if not self._http.gone:
             self._replying = self._tunnelling = True
-            await tunnel(self._http, response, b"\r\n".join(lines))
+            watch = self._renaming and self._upgrade == "websocket" and is_watch(self._call, self._target)
+            convert = RenamedFrames(self._renaming) if self._renaming and watch else bytes
+            await tunnel(self._http, response, b"\r\n".join(lines), convert)
 
-    def _headers(self, response: ClientResponse) -> RawHeaders:
+    def _headers(self, response: ClientResponse, resized: bool = False) -> RawHeaders:
         call, cluster = self._call, self._caller.cluster
         headers = messages.reply_headers(call, response.raw_headers)
-        if response.status in (204, 304):
+        if resized or response.status in (204, 304):
             # uvicorn would expect a body of that length.
             headers = [header for header in headers if header[0] != b"content-length"]
         if (location := response.headers.get("Location")) is None:

@@ -4,24 +4,31 @@ Each side stops being read while the other cannot take more, so a tunnel holds a
 """
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from aiohttp import ClientResponse
 
+from gateway.errors import ApiError
 from gateway.transport.http import HttpProtocol
 from gateway.transport.websocket import LINGER_SECONDS
 
 
-async def tunnel(http: HttpProtocol, response: ClientResponse, head: bytes) -> None:
-    """Send the caller `head`, and relay until both connections have closed. Cancelling drops them both."""
+async def tunnel(
+    http: HttpProtocol, response: ClientResponse, head: bytes, convert: Callable[[bytes], bytes] = bytes
+) -> None:
+    """Send the caller `head`, and relay until both connections have closed. Cancelling drops them both.
+
+    What the cluster sends goes through `convert`. If that raises an ApiError, the cluster is dropped.
+    """
     assert response.connection and response.connection.protocol is not None
     early = _Early()
     response.connection.protocol.set_parser(early, None)
-    caller, cluster = _End(http.transport), _End(response.connection.transport)
+    caller, cluster = _End(http.transport, bytes), _End(response.connection.transport, convert)
     caller.other, cluster.other = cluster, caller
     try:
         cluster.write(http.hand_over())
-        caller.write(head + early.data)
+        caller.write(head + convert(early.data))
         # A short session can be over before its 101 has been looked at.
         if cluster.closed.done():
             caller.finish()
@@ -49,9 +56,10 @@ class _End(asyncio.Protocol):
 
     other: "_End"
 
-    def __init__(self, transport: Any) -> None:
+    def __init__(self, transport: Any, convert: Callable[[bytes], bytes]) -> None:
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._transport = transport
+        self._convert = convert
         self._heard_eof = self._said_eof = False
         self._linger: asyncio.TimerHandle | None = None
         if transport is None:
@@ -97,7 +105,10 @@ class _End(asyncio.Protocol):
             (self._transport.resume_reading if wanted else self._transport.pause_reading)()
 
     def data_received(self, data: bytes) -> None:
-        self.other.write(data)
+        try:
+            self.other.write(self._convert(data))
+        except ApiError:
+            self.abort()
 
     def eof_received(self) -> bool:
         self._heard_eof = True

@@ -1,57 +1,9 @@
-"""Helm keeps each release, compressed, in a Secret or ConfigMap that any tenant may have written."""
+"""How /v3 knows a Helm release."""
 
-import zlib
-from base64 import b64decode
-from typing import Any
-
-import msgspec
-
-from gateway.shapes import Object, dig
-
-# An object holds at most 1 MiB, and the largest charts, full of CRDs, compress about twentyfold.
-MAX_RELEASE_BYTES = 32 * 2**20
-# Decoded, a container costs far more than its few bytes of JSON.
-MAX_RELEASE_VALUES = 1_000_000
-# Shallow enough for the JSON and YAML encoders, which recurse.
-MAX_RELEASE_DEPTH = 100
-
-_GZIP_MAGIC = b"\x1f\x8b\x08"
-_GZIP_WINDOW = 16 + zlib.MAX_WBITS
-
-
-def may_hold_release(group: str, kind: str) -> bool:
-    return not group and kind in ("Secret", "ConfigMap")
+from gateway.shapes import Object, type_id
+from gateway.state.payloads import PAYLOADS
 
 
 def is_release(group: str, kind: str, obj: Object) -> bool:
-    """Whether data.release, if the object has it, is a Helm release."""
-    return may_hold_release(group, kind) and dig(obj, "metadata", "labels", "owner") == "helm"
-
-
-def decode_release(kind: str, text: str) -> Any | None:
-    """The release held in data.release, or None if it is malformed or beyond the limits above."""
-    try:
-        packed = b64decode(b64decode(text) if kind == "Secret" else text)
-        document = _gunzip(packed) if packed.startswith(_GZIP_MAGIC) else packed
-        if document is None or sum(map(document.count, (b",", b"[", b"{"))) > MAX_RELEASE_VALUES:
-            return None
-        release = msgspec.json.decode(document)
-    except (ValueError, RecursionError, zlib.error):
-        return None
-    return release if _is_shallow(release) else None
-
-
-def _gunzip(packed: bytes) -> bytes | None:
-    stream = zlib.decompressobj(_GZIP_WINDOW)
-    document = stream.decompress(packed, MAX_RELEASE_BYTES)
-    return document if stream.eof else None
-
-
-def _is_shallow(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_RELEASE_DEPTH + 1):
-        containers = [item for item in level if type(item) in (dict, list)]
-        if not containers:
-            return True
-        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
-    return False
+    payload = PAYLOADS.get(type_id(group, kind))
+    return bool(payload and payload.marks(obj))

@@ -1,5 +1,6 @@
 """Everything that schemas/state.yaml says about one kind, compiled when the kind is first met."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -25,6 +26,22 @@ class Profile:
     """Its conditions have a lastUpdateTime of their own."""
 
 
+# By type id.
+_added: dict[str, Object] = {}
+
+
+def add_states(kinds: Mapping[str, Object]) -> None:
+    """Give kinds `states` rules of an extension's. If any is malformed, this raises and adds none."""
+    for id, settings in kinds.items():
+        _states(settings, id)
+    _added.update(kinds)
+    profile_of.cache_clear()
+
+
+def _states(settings: Object, kind: str) -> Rules | None:
+    return Rules(settings["states"], kind, settings.get("numbers", {})) if "states" in settings else None
+
+
 @lru_cache(maxsize=1024)
 def profile_of(group: str, kind: str) -> Profile:
     source = data.load("state")
@@ -35,7 +52,7 @@ def profile_of(group: str, kind: str) -> Profile:
     settings |= source["kinds"].get(type_id(group, kind), {})
     numbers = settings.get("numbers", {})
     return Profile(
-        states=Rules(settings["states"], kind, numbers) if "states" in settings else None,
+        states=_states(_added.get(type_id(group, kind), settings), kind),
         conditions=ConditionTable(settings),
         settled_phases=frozenset(settings["settled_phases"]),
         failed_phases=frozenset(settings["failed_phases"]),

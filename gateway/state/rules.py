@@ -26,7 +26,10 @@ def _field(path: str) -> Reader:
 
 
 def _operand(term: str | int, numbers: Numbers) -> Callable[[Object], int]:
-    return numbers[term] if isinstance(term, str) else lambda _: term
+    if isinstance(term, str):
+        return numbers[term]
+    constant = int(term)
+    return lambda _: constant
 
 
 def _number(spec: Object, numbers: Numbers) -> Callable[[Object], int]:
@@ -81,9 +84,11 @@ def _condition(wanted: Object, _: Numbers) -> Test:
     return find
 
 
-def _mistyped(key: str, _: Numbers) -> Test:
+def _mistyped(path: str, _: Numbers) -> Test:
+    read = _field(path)
+
     def test(obj: Object) -> bool:
-        status = obj.get(key)
+        status = read(obj)
         if type(status) is not dict:
             return status is not None
         if type(status.get("observedGeneration", 0)) is not int:

@@ -48,6 +48,13 @@ class Counts(Computed):
         if refusal := viewer.live.authority.refusal(viewer.identity):
             raise refusal
         await cache.writers.settled()
+        warning = await self._loaded(viewer)
+        for type in viewer.types.added().values():
+            await type.prepare_counts(viewer)
+        return warning
+
+    async def _loaded(self, viewer: Viewer) -> str:
+        cache = self._cache
         if self._complete_at == cache.health_changed.count and not viewer.live.cluster.connection.lost_since:
             return ""
         deadline = time.monotonic() + _LOAD_SECONDS

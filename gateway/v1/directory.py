@@ -1,6 +1,8 @@
 """The /v1 types of each cluster, following its discovery."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from gateway.access.identity import Identity
 from gateway.access.rights import Rights
@@ -8,6 +10,7 @@ from gateway.clusters.cluster import Cluster, Live
 from gateway.kube.resources import Resource
 from gateway.management.kinds import GROUP, SECRETS
 from gateway.management.service import Management
+from gateway.signals import Tasks
 from gateway.v1.accounts import Kubeconfigs, PasswordChanges, SelfUsers
 from gateway.v1.builtins import ApiGroups, ApiRoots, Subscribe, SyncStatuses, UserPreferences
 from gateway.v1.clusters import Clusters
@@ -19,18 +22,38 @@ from gateway.v1.schemas import OpenAPI, SchemaDefinitions, Schemas
 from gateway.v1.secrets import Secrets
 from gateway.v1.types import Type, Viewer
 
+_NO_TYPES: Mapping[str, Type] = {}
+
+
+class Additions(Protocol):
+    """What extensions add to one cluster. A change of it fires the cache's `redefined`."""
+
+    # Replaced whenever anything here changes.
+    types: Mapping[str, Type]
+    # While any of these runs, some types may still be missing.
+    probes: Tasks
+
+    def equipment(self, type_id: str) -> object:
+        """Differs when `equip` would do something else."""
+
+    def equip(self, type: Type) -> None:
+        """Give a new type its links and actions."""
+
 
 class Directories:
-    def __init__(self, management: Management) -> None:
+    def __init__(self, management: Management, extend: Callable[[Live], Additions] | None = None) -> None:
         self._management = management
+        self._extend = extend
 
     async def enter(self, identity: Identity, cluster: Cluster, root: str, namespace: str = "") -> Viewer:
         """Wakes the cluster's cache if need be. `namespace` is the one that the request names, if any."""
         live = await cluster.wake()
-        await live.authority.prepare(identity, namespace)
-        types = live.derived.get(self)
+        types: _Directory | None = live.derived.get(self)
         if types is None:
             types = live.derived[self] = self._directory(live)
+        if types.additions and types.additions.probes.running:
+            await asyncio.wait(types.additions.probes.running)
+        await live.authority.prepare(identity, namespace)
         return Viewer(identity, live, live.authority.rights(identity), types, root)
 
     def _directory(self, live: Live) -> "_Directory":
@@ -51,11 +74,19 @@ class Directories:
         if live is self._management.local:
             own += [kind(self._management) for kind in (SelfUsers, PasswordChanges, Kubeconfigs)]
             own.append(NoProvisioning())
-        return _Directory(live, openapi, own, self._management)
+        return _Directory(live, openapi, own, self._management, self._extend(live) if self._extend else None)
 
 
 class _Directory:
-    def __init__(self, live: Live, openapi: OpenAPI, own: list[Type], management: Management) -> None:
+    def __init__(
+        self,
+        live: Live,
+        openapi: OpenAPI,
+        own: list[Type],
+        management: Management,
+        additions: Additions | None,
+    ) -> None:
+        self.additions = additions
         self._management = management
         self._cache = live.cache
         self._local = live is management.local
@@ -63,27 +94,38 @@ class _Directory:
         self._openapi = openapi
         self._own = {type.id: type for type in own}
         self._resources: object = None
+        self._added: object = None
+        self._equipment: dict[str, object] = {}
         self._types: dict[str, Type] = {}
         self._by_any_name: dict[str, Type] = {}
 
     def all(self) -> Mapping[str, Type]:
-        cache = self._cache
-        if self._resources is not cache.resources:
-            self._resources, before, self._types = cache.resources, self._types, {}
-            for id, resource in cache.resources.items():
-                kept = before.get(id)
-                unchanged = (
-                    isinstance(kept, KubeType)
-                    and kept.resource == resource
-                    and kept.feed is cache.feeds.get(id)
-                )
-                self._types[id] = kept if kept and unchanged else self._kind(resource)
-            self._types |= self._own
+        resources, added = self._cache.resources, self.added()
+        if self._resources is not resources or self._added is not added:
+            self._resources, self._added = resources, added
+            kinds = {id: self._current(resource) for id, resource in resources.items()}
+            self._types = kinds | {id: type for id, type in added.items() if id not in kinds} | self._own
             types = self._types.values()
             self._by_any_name = {type.plural.lower(): type for type in types} | {
                 type.id.lower(): type for type in types
             }
         return self._types
+
+    def added(self) -> Mapping[str, Type]:
+        return self.additions.types if self.additions else _NO_TYPES
+
+    def _current(self, resource: Resource) -> Type:
+        """The type that there is, unless the kind or what extensions add to it has changed."""
+        id, additions = resource.id, self.additions
+        kept, equipment = self._types.get(id), additions and additions.equipment(id)
+        feed = self._cache.feeds.get(id)
+        same = isinstance(kept, KubeType) and kept.resource == resource and kept.feed is feed
+        if kept and same and self._equipment.get(id) == equipment:
+            return kept
+        type, self._equipment[id] = self._kind(resource), equipment
+        if additions:
+            additions.equip(type)
+        return type
 
     def _kind(self, resource: Resource) -> KubeType:
         parts = resource, self._cache, self._openapi.description

@@ -1,6 +1,6 @@
 """An object's links, which show what the caller may do with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from operator import or_
 
@@ -13,6 +13,7 @@ from gateway.management.kinds import GROUP, VERSION
 VERB_OF_LINK = {"update": "update", "remove": "delete", "patch": "patch"}
 # Stands for the object's place in a template. JSON never holds this byte.
 _HOLE = "\0"
+_OPENING = b',"links":{'
 
 Template = list[bytes]
 
@@ -26,6 +27,20 @@ def template(url: str, links: Iterable[str], actions: Iterable[str] = ()) -> Tem
 
 def _split(text: str) -> Template:
     return text.encode().split(_HOLE.encode())
+
+
+def with_links(linker: Callable[[Row], bytes], links: Mapping[str, str], root: str) -> Callable[[Row], bytes]:
+    """Adds a type's `links` to those that `linker` gives."""
+    added = "".join(
+        f'"{name}":"{root if url[0] == "/" else ""}{url}",' for name, url in links.items()
+    ).encode()
+
+    def end(row: Row) -> bytes:
+        namespace, _, name = row.path.rpartition(b"/")
+        filled = added.replace(b"{namespace}", namespace).replace(b"{name}", name)
+        return _OPENING + filled + linker(row).removeprefix(_OPENING)
+
+    return end
 
 
 def native_url(root: str, resource: Resource, namespace: str = "") -> str:
@@ -86,9 +101,8 @@ class Linker:
             below = {link: "" if link == "view" else f"/{link}" for link in links if link not in own}
             native = "".join(f'"{link}":"{self._native}{path}",' for link, path in below.items())
             rest = template(self._url, own, self._actions)
-            opening = b',"links":{'
             self._by_links[links] = (
-                _split(opening.decode() + native),
-                [rest[0].removeprefix(opening), *rest[1:]],
+                _split(_OPENING.decode() + native),
+                [rest[0].removeprefix(_OPENING), *rest[1:]],
             )
         return self._by_links[links]

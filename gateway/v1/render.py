@@ -9,6 +9,7 @@ from gateway.access.scope import NOTHING, Scope
 from gateway.cache.relations import Referrers
 from gateway.cache.row import Edge, Row
 from gateway.times import format_age
+from gateway.v1.links import with_links
 from gateway.v1.types import Type, Viewer
 
 _NO_RELATIONSHIPS = b',"relationships":null}'
@@ -18,7 +19,8 @@ class Renderer:
     def __init__(self, viewer: Viewer, type: Type, managed_fields: bool = True) -> None:
         self._viewer = viewer
         self._type = type
-        self._links = type.linker(viewer)
+        linker = type.linker(viewer)
+        self._links = with_links(linker, type.links, viewer.root) if type.links else linker
         self._managed_fields = managed_fields
         # For each related type: how to find a row, and which rows the caller may read.
         self._related: dict[str, tuple[Callable[[str], Row | None], Scope]] = {}

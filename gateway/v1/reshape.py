@@ -11,7 +11,7 @@ from gateway.cache.row import Row
 from gateway.cache.shape import RESERVED
 from gateway.errors import bad_request
 from gateway.shapes import Object, dig, mapping, text
-from gateway.state import helm
+from gateway.state.payloads import PAYLOADS, Payload
 from gateway.v1.associated import Associate, associator
 from gateway.v1.kubetype import KubeType
 from gateway.v1.links import native_url
@@ -35,8 +35,9 @@ async def presenter(
     included, excluded, blanked = (_paths(call, name) for name in ("include", "exclude", "excludeValues"))
     render = Renderer(viewer, type, managed_fields=_MANAGED_FIELDS not in excluded).rows
     edits: list[Edit] = []
-    if call.param("includeHelmData") == "true":
-        edits.append(_add_release)
+    payload = PAYLOADS.get(type.id)
+    if payload and call.param(payload.parameter) == "true":
+        edits.append(partial(_add_payload, payload))
     if call.param("includeAssociatedData") == "true" and (
         associate := await associator(viewer, type, listed)
     ):
@@ -44,7 +45,7 @@ async def presenter(
     if included:
         edits.append(partial(_keep_only, included))
     edits += [partial(_drop, path) for path in excluded if path != _MANAGED_FIELDS]
-    edits += [partial(_blank, path) for path in blanked]
+    edits += [partial(_blank, path, payload) for path in blanked]
     if checked := call.param("checkPermissions"):
         names = _bounded(checked.split(","), "checkPermissions")
         kinds = {
@@ -94,18 +95,18 @@ def _drop(path: Path, obj: Object, row: Row) -> None:
         mapping(dig(obj, *path[:-1])).pop(path[-1], None)
 
 
-def _blank(path: Path, obj: Object, row: Row) -> None:
+def _blank(path: Path, payload: Payload | None, obj: Object, row: Row) -> None:
     if path[0] not in RESERVED:
         values = mapping(dig(obj, *path))
         values.update(dict.fromkeys(values, ""))
-        if row.release and path == ["data"]:
-            values["release"] = ""
+        if payload and row.payload and path == ["data"]:
+            values[payload.key] = ""
 
 
-def _add_release(obj: Object, row: Row) -> None:
-    if row.release:
-        stored = row.unpack(row.release).decode()
-        obj["data"]["release"] = helm.decode_release(obj["kind"], stored) or stored
+def _add_payload(payload: Payload, obj: Object, row: Row) -> None:
+    if row.payload:
+        stored = row.unpack(row.payload).decode()
+        obj["data"][payload.key] = payload.decode(obj["kind"], stored) or stored
 
 
 def _add_associated(associate: Associate, obj: Object, row: Row) -> None:

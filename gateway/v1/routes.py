@@ -42,6 +42,8 @@ async def serve_v1(
         return await action.run(call, viewer, object_id(namespace, name) if name else "")
     if call.method == "GET" and not name and isinstance(type, KubeType) and type.feed is None:
         raise type.unlistable()
+    if call.method != "GET" and type.read_only:
+        raise not_allowed(f"{type.id} is read-only")
     methods = type.methods(viewer)
     if call.method not in (methods.resource if name else methods.collection):
         raise denied(

@@ -31,6 +31,9 @@ class Directory(Protocol):
     def management_rights(self, identity: Identity) -> Rights | None:
         """What one of Drover's own users may do with management resources. Kubernetes does not know these."""
 
+    def added(self) -> Mapping[str, "Type"]:
+        """Those of them that are extensions'."""
+
     def find(self, viewer: "Viewer", name: str) -> "Type | None": ...
 
 
@@ -134,6 +137,10 @@ class Type(ABC):
     namespaced: bool = False
     resource_actions: dict[str, Action] = field(default_factory=dict)
     collection_actions: dict[str, Action] = field(default_factory=dict)
+    # Extensions' links, by name: a URL or a path from the cluster's root, with {namespace} and {name} to fill in.
+    links: dict[str, str] = field(default_factory=dict)
+    # A write gets 405, where otherwise it would get 403 for want of a right.
+    read_only: bool = False
 
     @abstractmethod
     def methods(self, viewer: Viewer) -> Methods:
@@ -185,6 +192,9 @@ class Type(ABC):
     def watchable(self, viewer: Viewer) -> Sequence[Clause]:
         """Narrows a list to the rows that a watch would show."""
         return ()
+
+    async def prepare_counts(self, viewer: Viewer) -> None:  # noqa: B027
+        """For an extension's type, wait until `counts` is current."""
 
     def counts(self, viewer: Viewer) -> bytes | None:
         """Its entry in /v1/counts, or None to be left out."""

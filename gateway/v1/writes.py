@@ -7,8 +7,8 @@ from gateway.clusters.writer import Objects
 from gateway.errors import ApiError
 from gateway.kube.client import Reply
 from gateway.kube.resources import Resource, object_id
-from gateway.shapes import Object, dig, mapping
-from gateway.state import helm
+from gateway.shapes import Object, dig, mapping, text
+from gateway.state.payloads import PAYLOADS, Payload
 from gateway.v1 import bodies
 
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -33,23 +33,22 @@ async def send_write(call: Call, objects: Objects, resource: Resource, namespace
         namespace = bodies.for_create(obj, resource, namespace)
     else:
         bodies.for_update(obj, resource, namespace, name)
-        await _keep_release(objects, resource, obj, namespace, name)
+        if payload := PAYLOADS.get(resource.id):
+            await _keep_payload(objects, payload, obj, namespace, name)
     return await objects.write(method, namespace, name, encode(obj), options)
 
 
-async def _keep_release(objects: Objects, resource: Resource, obj: Object, namespace: str, name: str) -> None:
-    """/v1 leaves a Helm release out of what it sends, or decodes it, so neither may overwrite the real one."""
-    group, kind = resource.group, resource.kind
-    given = dig(obj, "data", "release")
+async def _keep_payload(objects: Objects, payload: Payload, obj: Object, namespace: str, name: str) -> None:
+    """/v1 leaves a payload out of what it sends, or decodes it, so neither may overwrite the real one."""
     # `excludeValues=data` sends it as "".
-    if not helm.may_hold_release(group, kind) or (given and isinstance(given, str)):
+    if text(dig(obj, "data", payload.key)):
         return
     try:
         current = (await objects.get(namespace, name)).json()
     except ApiError as error:
         # With only the right to list, the caller may still have got this body from /v1.
-        if error.status != 403 or helm.is_release(group, kind, obj):
+        if error.status != 403 or payload.marks(obj):
             raise
         return
-    if helm.is_release(group, kind, current) and (release := dig(current, "data", "release")):
-        obj["data"] = mapping(obj.get("data")) | {"release": release}
+    if stored := payload.of(current):
+        obj["data"] = mapping(obj.get("data")) | {payload.key: stored}
