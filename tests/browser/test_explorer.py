@@ -137,8 +137,9 @@ def test_a_table_is_paged_sorted_and_filtered_by_drover(page, visit, kube, ns):
     expect(page.get_by_text("Nothing to show.")).to_be_visible()
     page.get_by_label("Filter by name").fill("WEB-1")
     expect(names(page)).to_have_text(["web-1"])
-    page.reload()
+    page.goto(page.url.replace("pagesize=2", "pagesize=20000"))
     expect(page.get_by_label("Filter by name")).to_have_value("WEB-1")
+    expect(page).to_have_url(re.compile(r"pagesize=1000\b"))
 
 
 def test_an_object_is_created_edited_and_deleted(page, strict, visit, kube, ns):
@@ -322,7 +323,7 @@ def test_v3_has_forms_for_its_fields_and_shows_a_token_once(page, visit, drover,
         assert client.get("/v3").is_success
 
 
-def test_v3_tables_are_paged_sorted_and_filtered(page, visit, kube, unique):
+def test_v3_tables_are_paged_sorted_filtered_and_live(page, visit, kube, unique):
     a, b, c = made = sorted(unique("ns") for _ in range(3))
     for name in made:
         kube.namespace(name)
@@ -340,3 +341,9 @@ def test_v3_tables_are_paged_sorted_and_filtered(page, visit, kube, unique):
     page.get_by_label("Value").fill(c)
     button(page, "Apply").click()
     expect(names(page)).to_have_text([b, a])
+    go_live(page)
+    kube.patch(
+        objects.named("v1", "Namespace", a),
+        {"metadata": {"annotations": {"field.cattle.io/description": "new"}}},
+    )
+    expect(page.get_by_role("cell", name="new", exact=True)).to_be_visible()

@@ -65,7 +65,7 @@ export class Catalog extends EventTarget {
     return { schema: type ? (named("id") ?? named("pluralName")) : undefined, rest };
   }
 
-  /** The URL, with a page size if it is a collection's and has none. */
+  /** The URL, with a page size that suits a table if it is a collection's. */
   paged(url) {
     const { schema, rest } = this.locate(url);
     return schema && rest.length <= (schema.attributes?.namespaced ? 1 : 0) ? this.dialect.paged(url) : url;

@@ -2,6 +2,10 @@
 
 import { h } from "./dom.js";
 
+export const PAGE_ROWS = 100;
+// A larger page would hold up the tab.
+export const MAX_ROWS = 1000;
+
 const MOST_FIELD_COLUMNS = 5;
 const PLAIN_TYPE = /^(string|int|float|boolean|date|enum|intOrString|dnsLabel\w*|hostname|reference\[.*\])$/;
 // Fields that every resource has, and that have a column of their own or say little.

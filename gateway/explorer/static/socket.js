@@ -31,12 +31,17 @@ export function subscribe(url, messages, onFrame, onState = () => {}) {
     };
     socket.onclose = () => {
       onState(problem);
-      // A browser hides why a handshake failed. This request finds out if the session has ended.
-      if (!openedAt) get(apiOf(url).root);
+      if (!openedAt) diagnose(socket);
       else if (Date.now() - openedAt > LONGEST_PAUSE_MS) pause = FIRST_PAUSE_MS;
       timer = setTimeout(open, pause);
       pause = Math.min(2 * pause, LONGEST_PAUSE_MS);
     };
+  }
+
+  /** A browser hides why a handshake failed. This finds out if the session has ended, or Drover is there. */
+  async function diagnose(failed) {
+    const { ok } = await get(apiOf(url).root);
+    if (ok && failed === socket && socket.onclose) onState("Drover offers no watch on this");
   }
 
   function close() {

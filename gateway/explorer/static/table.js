@@ -1,11 +1,9 @@
 // A page of a collection as a table, with its sort links and its pager.
 
-import { age, stateBadge, valueAt } from "./columns.js";
+import { age, MAX_ROWS, stateBadge, valueAt } from "./columns.js";
 import { h, number } from "./dom.js";
 import { isOurs } from "./urls.js";
 
-// Whatever page size the URL asks for, no more than this is drawn.
-const MAX_ROWS = 1000;
 const MAX_CELL_CHARACTERS = 300;
 
 export function table({ catalog: { dialect }, url, data }, columns, rows) {

@@ -1,10 +1,9 @@
 // How /v1 spells filters, sorting, paging, state and watches. v3.js exports the same names.
 
-import { fieldColumns } from "./columns.js";
+import { fieldColumns, MAX_ROWS, PAGE_ROWS } from "./columns.js";
 import { subscribe } from "./socket.js";
 import { paramsOf, withParams } from "./urls.js";
 
-const PAGE_SIZE = 100;
 const SEARCH = /^id~"((?:[^"\\]|\\.)*)"$/s;
 const FIRST_PAGE = { page: null, continue: null };
 
@@ -14,7 +13,10 @@ const sizeOf = (url) => Math.max(0, parseInt(paramsOf(url).get("pagesize") ?? pa
 /** A PUT replaces the object. */
 export const updatesMerge = false;
 
-export const paged = (url) => (sizeOf(url) ? url : withParams(url, { pagesize: PAGE_SIZE, ...FIRST_PAGE }));
+export function paged(url) {
+  const pagesize = Math.min(sizeOf(url) || PAGE_ROWS, MAX_ROWS);
+  return pagesize === sizeOf(url) ? url : withParams(url, { pagesize, ...FIRST_PAGE });
+}
 
 /** Some small collections are always sent whole. They have no count. */
 export const takesQueries = (collection) => "count" in collection || !collection.data.length;
@@ -55,7 +57,7 @@ export const sorted = (url, path, descending) =>
 
 export function pager(url, collection) {
   const params = paramsOf(url);
-  const size = sizeOf(url) || PAGE_SIZE;
+  const size = sizeOf(url) || PAGE_ROWS;
   const total = collection.count ?? collection.data.length;
   const start = parseInt(params.get("continue")) || (Math.max(1, parseInt(params.get("page")) || 1) - 1) * size;
   const current = Math.ceil(start / size) + 1;

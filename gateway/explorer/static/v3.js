@@ -1,16 +1,18 @@
 // How /v3 spells filters, sorting, paging, state and watches. v1.js exports the same names.
 
-import { fieldColumns } from "./columns.js";
+import { fieldColumns, MAX_ROWS, PAGE_ROWS } from "./columns.js";
 import { coalesced, subscribe } from "./socket.js";
 import { paramsOf, withParams } from "./urls.js";
 
-const PAGE_SIZE = 100;
 const NOT_FILTERS = ["limit", "marker", "sort", "order", "_format"];
 
 /** A PUT leaves alone the fields that it omits. */
 export const updatesMerge = true;
 
-export const paged = (url) => (paramsOf(url).has("limit") ? url : withParams(url, { limit: PAGE_SIZE }));
+export function paged(url) {
+  const limit = parseInt(paramsOf(url).get("limit"));
+  return limit >= 0 && limit <= MAX_ROWS ? url : withParams(url, { limit: limit ? MAX_ROWS : PAGE_ROWS });
+}
 
 export const takesQueries = (collection) => "pagination" in collection;
 
