@@ -48,6 +48,9 @@ class Recheck:
                     await self._consider(entry)
                 except ApiError as error:
                     failures.append(error.message)
+                except Exception:
+                    # One person's answer must not end everyone's rechecks.
+                    logger.exception("Rechecking %s failed", entry.user_id)
 
         await asyncio.gather(*map(work, [iter(entries)] * _PARALLEL))
         if failures:

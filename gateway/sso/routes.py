@@ -8,7 +8,6 @@ code is tied to its verifier even by a provider that ignores PKCE.
 import logging
 import re
 import secrets
-from urllib.parse import urlencode
 
 from authlib.common.urls import add_params_to_uri
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
@@ -55,31 +54,34 @@ class Routes:
         self._throttle = Throttle()
 
     def describe(self, call: Call) -> dict[str, object]:
-        login, dashboard = f"{call.base}{_ROOT}/login", f"{call.base}/dashboard/"
         return {
             # By this id the Dashboard picks its button.
             "id": "genericoidc",
             "name": "single sign-on",
-            "links": {"login": login},
-            # The Dashboard takes this for the provider's own URL. It comes back with a session, not a code.
-            "redirectUrl": f"{login}?{urlencode({'returnTo': dashboard, 'errorTo': f'{dashboard}auth/login'})}",
+            "links": {"login": f"{call.base}{_ROOT}/login"},
+            # The Dashboard takes this for the provider's own URL, and comes back with a session, not a code.
+            # It would escape a query a second time.
+            "redirectUrl": f"{call.base}{_ROOT}/dashboard",
         }
 
     async def serve(self, call: Call, segments: list[str]) -> Response:
         match call.method, segments:
             case "GET", ["login"]:
-                return await self._begin(call)
+                return await self._begin(
+                    call, call.param("returnTo") or f"{call.base}/", call.param("errorTo")
+                )
+            case "GET", ["dashboard"]:
+                return await self._begin(call, f"{call.base}/dashboard/", f"{call.base}/dashboard/auth/login")
             case "GET", ["callback"]:
                 return await self._callback(call)
         raise not_found(f"there is no {call.method} here")
 
-    async def _begin(self, call: Call) -> Response:
+    async def _begin(self, call: Call, return_to: str, error_to: str) -> Response:
         challenge, state = call.param("codeChallenge"), secrets.token_hex(16)
         if challenge and not _CHALLENGE.fullmatch(challenge):
             raise bad_request("codeChallenge must be the verifier's SHA-256, in base64url without padding")
         verifier = "" if challenge else secrets.token_urlsafe(32)
-        return_to = call.param("returnTo") or f"{call.base}/"
-        trip = trips.checked(call, Trip(return_to, call.param("errorTo"), verifier, call.param("state")))
+        trip = trips.checked(call, Trip(return_to, error_to, verifier, call.param("state")))
         challenge = challenge or create_s256_code_challenge(verifier)
         try:
             url = await self._provider.login_url(_callback_url(call), state, _nonce(challenge), challenge)
