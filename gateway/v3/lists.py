@@ -6,7 +6,7 @@ mapped. Any other field makes every row that is left go through the mapper.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -29,7 +29,8 @@ from gateway.v3.types import ApiType, Item
 
 DEFAULT_LIMIT = 1000
 MAX_LIMIT = 10_000
-_BATCH = 100
+_BATCH = 200
+_BATCH_BYTES = 512 << 10
 _MODIFIERS = ("eq", "ne", "in", "notin")
 
 
@@ -101,19 +102,19 @@ class _Rows:
         source, row = self._at(place)
         return source.type.identify(Where(source.viewer.live.cluster.id, row.namespace, row.name))
 
-    def items(self, start: int, end: int) -> list[Item]:
-        return [
+    def items(self, start: int, end: int) -> Iterator[Item]:
+        return (
             source.item(row)
             for (source, rows), first in zip(self._parts, self._starts, strict=False)
             for row in rows[max(start - first, 0) : max(end - first, 0)]
-        ]
+        )
 
 
 @dataclass(frozen=True)
 class _Found:
     count: int
     id: Callable[[int], str]
-    items: Callable[[int, int], list[Item]]
+    items: Callable[[int, int], Iterable[Item]]
     decorated: bool
 
 
@@ -258,11 +259,14 @@ async def whole_collection(context: Context, type: ApiType, items: list[Item]) -
 async def _batches(
     context: Context, type: ApiType, found: _Found, start: int, end: int
 ) -> AsyncIterator[list[bytes]]:
-    pacer = Pacer()
-    for first in range(start, end, _BATCH):
-        items = found.items(first, min(first + _BATCH, end))
-        if not found.decorated:
-            await decorate(context, type, items)
-        yield render(context, items)
+    batch, size, pacer = [], 0, Pacer()
+    for place, item in enumerate(found.items(start, end), start + 1):
+        batch.append(item)
+        size += len(item.entry.body)
+        if size > _BATCH_BYTES or place == end:
+            if not found.decorated:
+                await decorate(context, type, batch)
+            yield render(context, batch)
+            batch, size = [], 0
         if pacer.due():
             await pacer.rest()

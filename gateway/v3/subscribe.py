@@ -32,6 +32,8 @@ PING_SECONDS = 5
 # Rights often change in bursts.
 _SETTLE_SECONDS = 0.05
 _BATCH = 32
+# No rights have this fingerprint, so a stream with it is started again even if they change back.
+_ENDED = "ended"
 _POLICY_VIOLATION, _INTERNAL_ERROR, _TRY_AGAIN_LATER = 1008, 1011, 1013
 
 _PING = b'{"name":"ping","data":{}}'
@@ -184,6 +186,7 @@ class _Socket:
             for start in range(0, len(events), _BATCH):
                 await self._refresh()
                 if self._fingerprint(key) != feed.fingerprint:
+                    feed.fingerprint = _ENDED
                     return
                 some = events[start : start + _BATCH]
                 await self._channel.send_texts(await self._frames(self._sources[key], some))
@@ -210,8 +213,9 @@ async def _open(source: Source, revision: int | None) -> _Feed:
     def current() -> Viewer:
         return replace(viewer, rights=viewer.live.authority.rights(viewer.identity))
 
+    fingerprint = backing.fingerprint(viewer)
     stream, _ = await backing.follow(current, Interest(revision=revision, bookmarks=True))
-    feed = _Feed(backing.fingerprint(viewer), stream, stream.revision)
+    feed = _Feed(fingerprint, stream, stream.revision)
     feed.held.enter_context(viewer.live.cluster.held())
     feed.held.callback(stream.close)
     return feed

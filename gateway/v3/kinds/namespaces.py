@@ -1,6 +1,7 @@
 """Namespaces, which join and leave projects."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gateway.errors import ApiError
 from gateway.shapes import Object, dig, mapping, text
@@ -10,6 +11,8 @@ from gateway.v3.mapped import Mapped, document
 from gateway.v3.mapper import store
 from gateway.v3.types import Action, ApiType, Item
 from gateway.v3.validation import invalid
+
+GRANT_SECONDS = 5
 
 _ANNOTATION, _LABEL = ("metadata", "annotations", PROJECT_KEY), ("metadata", "labels", PROJECT_KEY)
 _QUOTA = ("metadata", "annotations", FIELD_PREFIX + "resourceQuota")
@@ -44,6 +47,19 @@ class Namespaces(Mapped):
             await project_in_cluster(context, context.cluster_id, project_id)
             assign(obj, project_id)
         await context.management.projects.admit_namespace(context.cluster_id, obj)
+
+    async def create(self, context: Context, fields: Object) -> Item:
+        """A member's rights in a new namespace come from the reconciler, and their next request needs them."""
+        item, viewer = await super().create(context, fields), await self.viewer(context)
+        authority = viewer.live.authority
+
+        def granted() -> bool:
+            item.viewer = replace(viewer, rights=authority.rights(viewer.identity))
+            return self.backing(viewer).allows(item.viewer, "get", "", item.id)
+
+        if item.fields["projectId"] and viewer.identity.local:
+            await authority.changed.until(granted, GRANT_SECONDS)
+        return item
 
     async def _move(self, context: Context, item: Item, input: Object) -> Item:
         target = input.get("projectId") or ""

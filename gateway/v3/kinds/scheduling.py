@@ -1,6 +1,7 @@
 """A pod's node selector and node affinity, as expressions such as `zone in (a, b) && !spot`."""
 
 import re
+from collections import defaultdict, deque
 
 from gateway.shapes import Object, dig, entries, mapping
 from gateway.v3.declarations import Codec, Where
@@ -59,6 +60,9 @@ def _required(spec: Object) -> tuple[list[str], list[tuple[str, Object]]]:
     terms = entries(dig(spec, *_REQUIRED))
     spelled = [_spelled(term) for term in terms]
     shared = set.intersection(*map(set, spelled)) if terms else set()
+    if len({set(own) == shared for own in spelled}) > 1:
+        # A term with nothing of its own left could not be shown among the alternatives.
+        shared = set()
     rests = [" && ".join(each for each in own if each not in shared) for own in spelled]
     return [each for each in (spelled or [[]])[0] if each in shared], list(zip(rests, terms, strict=True))
 
@@ -103,14 +107,22 @@ def _require(spec: Object, every: list[str], either: list[str]) -> None:
             selector[key] = values[0]
         else:
             common.append(expression)
-    only, known = earlier[0][1] if len(earlier) == 1 else {}, dict(earlier)
-    terms = [(known.get(text, only), _parse(text, "requireAny")) for text in either]
-    terms += [(term, []) for rest, term in earlier if not rest and term is not only]
+    store(spec, ("nodeSelector",), selector or None)
+    if [*map(_spell, common)] == shared and either == [rest for rest, _ in earlier if rest]:
+        return
+    only = earlier[0][1] if len(earlier) == 1 else {}
+    known: defaultdict[str, deque[Object]] = defaultdict(deque)
+    for rest, term in earlier:
+        known[rest].append(term)
+    terms = [(known[text].popleft() if known[text] else only, _parse(text, "requireAny")) for text in either]
+    # Terms that show nothing of their own stay, unless they would make the new alternatives pointless.
+    terms += [
+        (term, []) for term in known[""] if term is not only and (term.get("matchFields") or not either)
+    ]
     built = [
         {key: value for key, value in (term | {"matchExpressions": common + own}).items() if value}
         for term, own in terms or [(only, [])]
     ]
-    store(spec, ("nodeSelector",), selector or None)
     store(spec, _REQUIRED, [term for term in built if term] or None)
 
 
