@@ -52,7 +52,13 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # uvicorn closes WebSockets itself, with the code for a restart, before this runs.
         asyncio.get_running_loop().call_soon(self._app.revocations.end_all, "Drover is stopping")
+        asyncio.get_running_loop().call_later(DRAIN_SECONDS, self._cut_off)
         await super().shutdown(sockets)
+
+    def _cut_off(self) -> None:
+        """A request whose connection is gone ends by itself, where uvicorn would cancel it and log a failure."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def bind(settings: Settings) -> socket.socket:
@@ -73,11 +79,15 @@ async def serve(
     settings: Settings, local: Credentials, sock: socket.socket, announce: Callable[[str | None], None]
 ) -> None:
     """Until SIGINT or SIGTERM. `announce` takes the admin's password if one was just made up."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+    loop.set_exception_handler(_report_loop_error)
+    # Until there is a listener to drain.
+    loop.add_signal_handler(signal.SIGTERM, task.cancel)
     # Loading makes many short-lived objects and few cycles, so the collector can run far less often.
     gc.freeze()
-    asyncio.get_running_loop().set_exception_handler(_report_loop_error)
-    url = settings.url(sock.getsockname()[1])
     gc.set_threshold(20_000, 20, 20)
+    url = settings.url(sock.getsockname()[1])
     async with AsyncExitStack() as stack:
         registry = Registry(local, settings.caches)
         stack.push_async_callback(registry.close)
@@ -117,7 +127,7 @@ async def serve(
             log_config=None,
             log_level="warning",
             timeout_keep_alive=90,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_graceful_shutdown=DRAIN_SECONDS + 1,
             ssl_certfile=tls_files[0],
             ssl_keyfile=tls_files[1],
         )

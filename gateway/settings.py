@@ -1,11 +1,14 @@
 """What the operator has chosen for one run of `drover serve`."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.apispec.call import Front
 from gateway.clusters.cluster import CachePolicy
 from gateway.sso.config import Config
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class Settings:
     tls: bool = True
     # The certificate and key to serve. Without them Drover issues its own.
     tls_files: tuple[Path, Path] | None = None
+    # The CA that clients should trust, where that is not Drover's own.
+    tls_ca: Path | None = None
     front: Front = field(default_factory=Front)
     caches: CachePolicy = field(default_factory=CachePolicy)
     attach: tuple[Path, ...] = ()
@@ -34,8 +39,10 @@ class Settings:
 
     @property
     def ca_file(self) -> Path | None:
-        """Drover's own CA, if it serves a certificate from that."""
-        return self.data_dir / "ca.crt" if self.tls and not self.tls_files else None
+        """The one that was named, else Drover's own if it serves a certificate from that."""
+        return self.tls_ca or (self.data_dir / "ca.crt" if self.tls and not self.tls_files else None)
 
     def authority(self) -> str:
-        return self.ca_file.read_text() if self.ca_file else ""
+        """Only the certificates: this is published, and a PEM file may hold a key too."""
+        text = self.ca_file.read_text(errors="replace") if self.ca_file else ""
+        return "".join(f"{certificate}\n" for certificate in _CERTIFICATE.findall(text))

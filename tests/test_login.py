@@ -6,11 +6,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from bench.rig.kube import Kube
 from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
+from gateway.pki import Authority
 from tests.people import PASSWORD, bearer, login, ok, refused
 
 BROWSER = {"User-Agent": "Mozilla/5.0", "Accept": "application/json"}
@@ -196,7 +198,7 @@ def test_a_login_page_reads_a_few_settings_and_writes_none(drover):
         each["id"]: each["value"] for each in ok(anonymous.get("/v1/management.cattle.io.settings"))["data"]
     }
     assert shown["ui-banners"] == "{}" and "server-url" not in shown
-    assert ok(anonymous.get("/v3/settings/cacerts"))["value"].startswith("-----BEGIN CERTIFICATE")
+    assert ok(anonymous.get("/v3/settings/ui-pl"))["value"] == "Drover"
     assert anonymous.get("/v3/settings/server-url").status_code == 401
     assert anonymous.put("/v3/settings/ui-pl", json={"value": "x"}).status_code == 401
     assert [each["id"] for each in ok(anonymous.get("/v1-public/authproviders"))["data"]] == ["local"]
@@ -295,3 +297,16 @@ def test_the_dashboards_password_secret_is_hashed_and_never_shown(drover, kube, 
         )
     )
     assert not ok(own.get(f"/v1/management.cattle.io.user/{made['id']}"))["mustChangePassword"]
+
+
+def test_a_named_ca_goes_into_kubeconfigs_without_the_key_beside_it(plane, drover, tmp_path):
+    authority = Authority(tmp_path, "balancer").files
+    (tmp_path / "both.pem").write_text(authority.key.read_text() + authority.cert.read_text())
+    with Drover(plane.kubeconfig, tmp_path, args=[f"--tls-ca={tmp_path / 'both.pem'}"]) as server:
+        config = yaml.safe_load(
+            ok(server.client().post("/v3/clusters/local?action=generateKubeconfig"))["config"]
+        )
+    assert (
+        base64.b64decode(config["clusters"][0]["cluster"]["certificate-authority-data"])
+        == authority.cert.read_bytes()
+    )

@@ -83,9 +83,7 @@ def site(tmp_path_factory):
         kube, admin = stack.enter_context(Kube(plane.kubeconfig)), stack.enter_context(front.client())
         yield SimpleNamespace(front=front, replicas=front.replicas, kube=kube, admin=admin)
     for each in front.replicas:
-        # uvicorn logs the requests that it cuts off at the end of a drain as failures.
-        failures = [line for line in each.log.splitlines() if "Traceback" in line]
-        assert all("timeout graceful shutdown exceeded" in line for line in failures), failures
+        assert "Traceback" not in each.log, each.log
 
 
 @pytest.fixture

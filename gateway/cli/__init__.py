@@ -7,10 +7,9 @@ import click
 from gateway.cli.clusters import cluster, kubeconfig
 from gateway.cli.control_plane import control_plane
 from gateway.cli.login import login
-from gateway.cli.reset_admin import reset_admin
 from gateway.cli.serve import serve
 from gateway.cli.terminal import inert
-from gateway.cli.upkeep import backup, restore, uninstall
+from gateway.cli.upkeep import backup, reset_admin, restore, uninstall
 from gateway.cli.watch import watch
 from gateway.errors import SetupError
 

@@ -57,6 +57,7 @@ def _networks(context: click.Context, parameter: click.Parameter, texts: tuple[s
 @option("--no-tls", is_flag=True, help="Serve plain HTTP. kubectl sends no token to such a server.")
 @option("--tls-cert", type=FILE, help="Serve this certificate instead of one from Drover's own CA.")
 @option("--tls-key", type=FILE, help="The key of --tls-cert.")
+@option("--tls-ca", type=FILE, help="The CA that generated kubeconfigs trust, if not Drover's own.")
 @option("--public-url", default="", metavar="URL", callback=_public_url, help="What links start with.")
 @option(
     "--trusted-proxy",
@@ -99,6 +100,7 @@ def serve(
     no_tls: bool,
     tls_cert: Path | None,
     tls_key: Path | None,
+    tls_ca: Path | None,
     public_url: str,
     trusted_proxy: list[Any],
     allow_origin: frozenset[str],
@@ -131,6 +133,7 @@ def serve(
         host=listen[0],
         port=listen[1],
         tls=not no_tls,
+        tls_ca=tls_ca,
         tls_files=(tls_cert, tls_key) if tls_cert and tls_key else None,
         front=Front(public_url, trusted_proxy, allow_origin),
         caches=CachePolicy(frozenset(name.lower() for name in no_cache), frozenset(warm), idle_seconds),

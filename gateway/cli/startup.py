@@ -3,6 +3,7 @@
 import resource
 import shlex
 import sys
+from asyncio import CancelledError
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,11 @@ def run(settings: Settings, local: dict[str, Any], log_format: str | None, audit
     if audit_log:
         audit.to_file(audit_log)
     _allow_many_connections()
-    with suppress(KeyboardInterrupt), server.bind(settings) as sock, local_cluster(**local) as credentials:
+    with (
+        suppress(KeyboardInterrupt, CancelledError),
+        server.bind(settings) as sock,
+        local_cluster(**local) as credentials,
+    ):
         port = sock.getsockname()[1]
         uvloop.run(
             server.serve(settings, credentials, sock, lambda password: _announce(settings, port, password))
@@ -44,7 +49,9 @@ def _announce(settings: Settings, port: int, password: str | None) -> None:
         f"Drover is serving {url}",
         "",
         "  User:      admin",
-        f"  Password:  {password}  (shown only this once)" if password else "  Password:  as set before",
+        f"  Password:  {password}  (shown only this once)"
+        if password
+        else "  Password:  the one you set; `drover reset-admin` makes a new one",
         "",
         "Try it:",
         "",

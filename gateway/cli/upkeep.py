@@ -1,4 +1,4 @@
-"""`drover backup`, `restore` and `uninstall`, which work on the local cluster directly."""
+"""`drover reset-admin`, `backup`, `restore` and `uninstall`, which work on the local cluster directly."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -34,6 +34,23 @@ def on_local_cluster(local: dict[str, Any], work: Callable[["Registry"], Awaitab
 
     with local_cluster(**local, share=True) as credentials:
         return asyncio.run(run())
+
+
+@click.command("reset-admin")
+@local_cluster_options
+def reset_admin(**local: Any) -> None:
+    """Give the user admin a new password and the admin role.
+
+    It works on the local cluster directly, so give the same --kubeconfig, --in-cluster or --data-dir as to
+    `drover serve`. Drover may be running.
+    """
+    from gateway.management import bootstrap
+    from gateway.management.service import Management
+
+    async def work(registry: "Registry") -> str:
+        return await bootstrap.reset_admin(await Management.open(registry, install=False))
+
+    click.echo(f"New password for admin: {on_local_cluster(local, work)}")
 
 
 @click.command()
