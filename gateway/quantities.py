@@ -18,7 +18,8 @@ def parse_quantity(text: str) -> Decimal | None:
 
 
 def format_quantity(amount: Decimal) -> str:
-    for unit in "Ti", "Gi", "Mi", "Ki":
+    # Rancher's CLI reads no larger unit.
+    for unit in "Mi", "Ki":
         if amount >= _SCALES["Mi"] and amount / _SCALES[unit] == int(amount / _SCALES[unit]):
             return f"{int(amount / _SCALES[unit])}{unit}"
     return str(int(amount)) if amount == int(amount) else f"{int(amount * 1000)}m"

@@ -69,7 +69,11 @@ def test_a_registered_cluster_is_usable_at_once_and_leaves_nothing_behind(
         1,
         "v1.",
     )
-    assert cluster["capacity"] == {"cpu": "4", "memory": "8Gi", "pods": "110"}
+    assert cluster["capacity"] == {"cpu": "4", "memory": "8192Mi", "pods": "110"}
+    assert [each["nodeName"] for each in ok(api.get(f"/v3/nodes?clusterId={id}"))["data"]] == [
+        node["metadata"]["name"]
+    ]
+    assert ok(api.get(f"/v3/nodepools?clusterId={id}"))["data"] == []
     row = ok(api.get(f"{root}/v1/configmaps/default/{marker}"))
     assert row["links"]["self"].startswith(drover.url + root)
     assert api.get(f"/v1/configmaps/default/{marker}").status_code == 404

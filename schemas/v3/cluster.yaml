@@ -61,6 +61,13 @@ taint:
     effect: {options: [NoSchedule, PreferNoSchedule, NoExecute], required: true}
     timeAdded: date
 
+# Always empty, since Drover provisions nothing. Rancher's CLI lists these before it lists nodes.
+nodePool:
+  roots: [management]
+  methods: [GET]
+  fields:
+    clusterId: {type: "reference[cluster]", readOnly: true}
+
 nodeDrainInput:
   fields:
     force: {type: boolean, default: false}

@@ -27,6 +27,7 @@ TYPES: dict[str, type[ApiType]] = {
     "ingress": ingresses.Ingresses,
     "namespace": namespaces.Namespaces,
     "node": nodes.Nodes,
+    "nodePool": nodes.NodePools,
     "pod": pods.Pods,
     "service": services.Services,
     "workload": workloads.Workloads,

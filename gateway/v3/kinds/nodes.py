@@ -190,3 +190,8 @@ def _standing(facts: _Facts) -> tuple[str, str, str]:
 
 
 CODECS = {"node": Codec(lambda name, where: name and node_id(where.cluster, name), lambda id, *_: id or None)}
+
+
+class NodePools(ApiType):
+    async def items(self, context: Context) -> Sequence[Item]:
+        return []
