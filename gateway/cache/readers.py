@@ -15,6 +15,9 @@ from gateway.query.values import Order
 _ATTRIBUTES = {ID: "id", NAME: "name", NAMESPACE: "namespace"}
 # Names sort as text even when they look like numbers.
 _TEXT_STEPS = ("name", "namespace", "generateName", "uid", "displayName")
+# Rows read between two pauses, where the object need not be unpacked.
+_AT_HAND = 1024
+_CELLS = 128
 
 
 def reader(field: Field, cells: Cells | None = None) -> Reader:
@@ -23,13 +26,13 @@ def reader(field: Field, cells: Cells | None = None) -> Reader:
     if path[0] in ("links", "actions") or path[:2] == ("metadata", "relationships"):
         raise invalid_body(f"{'.'.join(path)} differs between callers, so it cannot be queried")
     if attribute := _ATTRIBUTES.get(field):
-        return Reader(attrgetter(attribute), Order.TEXT)
+        return Reader(attrgetter(attribute), Order.TEXT, _AT_HAND)
     if (label := field.label) is not None:
-        return Reader(lambda row: row.labels.get(label), Order.NUMBER)
+        return Reader(lambda row: row.labels.get(label), Order.NUMBER, _AT_HAND)
     if cells and path[:2] == ("metadata", "fields"):
-        return cells.reader(path[2:])
+        return cells.reader(path[2:])._replace(batch=_CELLS)
     if cells and path[:2] == ("metadata", "state"):
-        return Reader(lambda row: walk(row.state and row.state.shown, path[2:]), Order.VALUE)
+        return Reader(lambda row: walk(row.state and row.state.shown, path[2:]), Order.VALUE, _AT_HAND)
 
     decode = msgspec.json.Decoder(_only(path)).decode
     managed_fields = path[:2] == ("metadata", "managedFields")

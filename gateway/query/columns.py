@@ -16,8 +16,8 @@ Slots = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 MISSING = 0
-# Handled between two chances for the caller to pause. Reading a row may mean decoding a whole object.
-_ROWS_READ = 32
+# Handled between two chances for the caller to pause.
+_CHARACTERS = 1 << 20
 _VALUES_COMPARED = 1024
 _VALUES_MATCHED = 8192
 _KEPT_SIEVES = 8
@@ -30,6 +30,8 @@ class Reader(NamedTuple):
 
     read: Callable[[Any], Any]
     order: Order
+    # How many rows to read between two pauses. Reading one may mean decoding a megabyte.
+    batch: int = 8
 
 
 class Column(Generic[R]):
@@ -45,11 +47,12 @@ class Column(Generic[R]):
         self.dependents: list[set[int]] = []
         # Queries under way that rely on this column staying current.
         self.users = 0
-        self._read = reader.read
+        self._reader = reader
         self._rows = rows
         self._lookup: dict[str | None, int] = {None: MISSING}
         self._folded: list[str] = []
         self._characters = 0
+        self._longest = 1
         # The slots below this one have never been read.
         self._unread = len(rows)
         self._sieves: dict[Term, Sieve] = {}
@@ -62,49 +65,55 @@ class Column(Generic[R]):
     def size(self) -> int:
         return self._characters + _VALUE_OVERHEAD * len(self.texts) + self.codes.nbytes
 
+    @property
+    def bloated(self) -> bool:
+        """A column never forgets a value, so one that holds mostly dead ones is better built anew."""
+        return len(self.texts) > 2 * len(self._rows) + 1000
+
+    def batch(self, most: int) -> int:
+        """How many values to handle between two pauses: fewer if they are long."""
+        return min(most, _CHARACTERS // self._longest + 1)
+
     def grow(self, capacity: int) -> None:
         self.codes = np.pad(self.codes, (0, capacity - len(self.codes)))
 
     def refresh(self) -> Iterator[None]:
-        stale, lookup = self.stale, self._lookup
-        if len(self.texts) > 2 * len(self._rows) + 1000:
-            self._drop_unused_values()
+        stale, batch = self.stale, self._reader.batch
         while self.behind:
             if self._unread:
-                slots = list(range(max(self._unread - _ROWS_READ, 0), self._unread))
-                self._unread = slots[0]
+                span = slice(max(self._unread - batch, 0), self._unread)
+                self._unread = span.start
+                self.codes[span] = self._encode(self._rows[span])
             else:
-                slots = [stale.pop() for _ in range(min(_ROWS_READ, len(stale)))]
-            codes = []
-            for slot in slots:
-                row = self._rows[slot]
-                value = None if row is None else self._read(row)
-                text = value if type(value) is str and not self.field.elements else self.field.text(value)
-                code = lookup.get(text)
-                if code is None:
-                    assert text is not None
-                    code = lookup[text] = len(self.texts)
-                    self.texts.append(text)
-                    self._characters += len(text)
-                codes.append(code)
-            if self.dependents:
-                moved = [slot for slot, code in zip(slots, codes, strict=True) if self.codes[slot] != code]
-                for dependent in self.dependents:
-                    dependent.update(moved)
-            self.codes[slots] = codes
-            if not stale:
-                # A set keeps its largest size until it is cleared.
-                stale.clear()
+                slots = [stale.pop() for _ in range(min(batch, len(stale)))]
+                codes = self._encode([self._rows[slot] for slot in slots])
+                if self.dependents:
+                    moved = [
+                        slot for slot, code in zip(slots, codes, strict=True) if self.codes[slot] != code
+                    ]
+                    for dependent in self.dependents:
+                        dependent.update(moved)
+                self.codes[slots] = codes
+                if not stale:
+                    # A set keeps its largest size until it is cleared.
+                    stale.clear()
             yield
 
-    def _drop_unused_values(self) -> None:
-        used, renumbered = np.unique(np.append(self.codes, MISSING), return_inverse=True)
-        self.codes = renumbered[:-1]
-        self.texts = [self.texts[code] for code in used.tolist()]
-        self._lookup.clear()
-        self._lookup.update({text if code else None: code for code, text in enumerate(self.texts)})
-        self._folded = []
-        self._characters = sum(map(len, self.texts))
+    def _encode(self, rows: Sequence[R | None]) -> list[int]:
+        read, lookup, texts, known = self._reader.read, self._lookup, self.texts, len(self.texts)
+        as_text, plain = self.field.text, None if self.field.elements else str
+        codes = []
+        for row in rows:
+            value = None if row is None else read(row)
+            text: Any = value if type(value) is plain else as_text(value)
+            code = lookup.setdefault(text, len(texts))
+            if code == len(texts):
+                texts.append(text)
+            codes.append(code)
+        if lengths := list(map(len, texts[known:])):
+            self._characters += sum(lengths)
+            self._longest = max(self._longest, *lengths)
+        return codes
 
     def code_of(self, text: str) -> int:
         return self._lookup.get(text, MISSING)
@@ -129,26 +138,23 @@ class Sieve:
         # A cycle would keep a dropped column's memory until the next full collection.
         self._column: Column[Any] = weakref.proxy(column)
         self._term = term
-        # A column only adds to its list of texts. When it renumbers them, it makes a new list.
-        self._texts: list[str] = []
         self._passing = bytearray()
 
     @property
     def behind(self) -> bool:
-        return self._texts is not self._column.texts or len(self._passing) < len(self._texts)
+        return len(self._passing) < len(self._column.texts)
 
     def step(self) -> None:
         column, term = self._column, self._term
-        if self._texts is not column.texts:
-            self._texts, self._passing = column.texts, bytearray(1)
-            if term.op is Op.IN and len(term.values) < len(self._texts):
-                self._passing = bytearray(len(self._texts))
-                for code in map(column.code_of, term.values):
-                    self._passing[code] = True
+        if not self._passing:
+            looked_up = term.op is Op.IN and len(term.values) < len(column.texts)
+            self._passing = bytearray(len(column.texts) if looked_up else 1)
+            for code in map(column.code_of, term.values) if looked_up else ():
+                self._passing[code] = True
             self._passing[MISSING] = term.passes_missing
         start = len(self._passing)
-        end = start + (_VALUES_COMPARED if term.op in (Op.LESS, Op.GREATER) else _VALUES_MATCHED)
-        texts = column.folded(start, end) if term.op is Op.LIKE else self._texts[start:end]
+        end = start + column.batch(_VALUES_COMPARED if term.op in (Op.LESS, Op.GREATER) else _VALUES_MATCHED)
+        texts = column.folded(start, end) if term.op is Op.LIKE else column.texts[start:end]
         self._passing += bytearray(term.test(texts))
 
     def mask(self) -> Mask:

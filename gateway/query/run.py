@@ -38,7 +38,7 @@ async def run_query(table: Table[R], query: Query, within: Sequence[Clause] = ()
     ordered = (len(table) > 1) and not (query.summary_only and query.size is None and not query.offset)
     with table.using(fields, query.sort if ordered else None) as (columns, order):
         sieves = [[columns[term.field].sieve(term) for term in clause] for clause in clauses]
-        await Pacer().run(catch_up(columns.values(), [*chain.from_iterable(sieves)], order))
+        await Pacer().run(catch_up(table, columns.values(), [*chain.from_iterable(sieves)], order))
         mask = table.live
         for alternatives in sieves:
             mask = mask & (reduce(or_, map(Sieve.mask, alternatives)) if alternatives else False)

@@ -1,6 +1,6 @@
 """The rows of one type, with the columns and sort orders that queries have asked for."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
@@ -32,6 +32,8 @@ class Table(Generic[R]):
     def __init__(self, readers: Callable[[Field], Reader], rows: Iterable[R] = ()) -> None:
         self.by_slot: list[R | None] = []
         self.live: Mask = np.zeros(8, np.bool_)
+        # The remaining steps of a change too large to make at once. A query that finds any takes them first.
+        self.unfinished: Generator[None] = (step for step in tuple[None]())
         self._readers = readers
         self._slots: dict[str, int] = {}
         self._free: list[int] = []
@@ -43,6 +45,13 @@ class Table(Generic[R]):
 
     def __len__(self) -> int:
         return len(self._slots)
+
+    def read_by(self, readers: Callable[[Field], Reader]) -> "Table[R]":
+        """A copy whose columns will come from other readers."""
+        copy: Table[R] = Table(readers)
+        copy.by_slot, copy.live = self.by_slot.copy(), self.live.copy()
+        copy._slots, copy._free = self._slots.copy(), self._free.copy()
+        return copy
 
     def rows(self) -> list[R]:
         return [row for row in self.by_slot if row is not None]
@@ -100,7 +109,7 @@ class Table(Generic[R]):
         finally:
             for each in lent:
                 each.users -= 1
-            if self._trim_due:
+            if self._trim_due or any(column.bloated for column in columns.values()):
                 self._trim()
 
     def _column(self, field: Field) -> Column[R]:
@@ -114,7 +123,7 @@ class Table(Generic[R]):
     def _trim(self) -> None:
         excess = sum(c.size for c in self._columns.values()) - COLUMN_BYTES - COLUMN_BYTES_PER_ROW * len(self)
         for field, column in list(self._columns.items()):
-            if (excess > 0 or len(self._columns) > MAX_COLUMNS) and not column.users:
+            if (excess > 0 or len(self._columns) > MAX_COLUMNS or column.bloated) and not column.users:
                 excess -= self._columns.pop(field).size
         for sort, order in list(self._orders.items()):
             orphaned = any(self._columns.get(column.field) is not column for column in order.columns)
@@ -125,14 +134,16 @@ class Table(Generic[R]):
 
 
 def catch_up(
-    columns: Collection[Column[R]], sieves: Collection[Sieve], order: KeptOrder | None
+    table: Table[R], columns: Collection[Column[R]], sieves: Collection[Sieve], order: KeptOrder | None
 ) -> Iterator[None]:
     """Bring columns, their sieves and an order up to date, in steps between which the table may change.
 
     Nothing is behind when the iterator ends.
     """
     while True:
-        if stale := [column for column in columns if column.behind]:
+        if next(table.unfinished, StopIteration) is None:
+            yield
+        elif stale := [column for column in columns if column.behind]:
             for column in stale:
                 yield from column.refresh()
         elif order is not None and not order.current:

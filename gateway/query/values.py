@@ -47,6 +47,10 @@ class Order(enum.Enum):
     ADDRESS = enum.auto()  # by address; anything else first
 
 
+# Looking a member up on its enum costs as much as making a name's key.
+_AS_TEXT = Order.TEXT
+
+
 def fold(text: str) -> str:
     """Lower-case ASCII letters only. Gives back the same object where nothing changes."""
     lowered = text.lower() if text.isascii() else text.translate(_ASCII_LOWER)
@@ -58,14 +62,15 @@ def invert(key: bytes) -> bytes:
 
 
 def sort_key(text: str | None, order: Order) -> bytes:
+    if text and order is _AS_TEXT:
+        return _text_key(text)
     if order is Order.ADDRESS:
         return _address_key(text or "") or _FIRST
     if text is None:
         return _LAST if order in (Order.NUMBER, Order.RECENT) else _FIRST
     if not text:
         return _FIRST
-    key = None if order is Order.TEXT else value_key(text)
-    key = key or _TEXT + text.encode().lower().replace(b"\0", b"\1") + b"\0"
+    key = value_key(text) or _text_key(text)
     backwards = order is Order.RECENT or (order is Order.ELAPSED and key.startswith(_TIME))
     return key[:1] + invert(key[1:]) if backwards else key
 
@@ -82,6 +87,10 @@ def value_key(text: str) -> bytes | None:
     if text[10:11] == "T" and (moment := parse_time(text)) is not None:
         return _TIME + _float_key(moment)
     return _address_key(text)
+
+
+def _text_key(text: str) -> bytes:
+    return _TEXT + text.replace("\0", "\1").encode().lower() + b"\0"
 
 
 def _address_key(text: str) -> bytes | None:
