@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
@@ -132,3 +132,12 @@ class Pacer:
         for _ in steps:
             if self.due():
                 await self.rest()
+
+
+async def paced(items: Iterable[T]) -> AsyncIterator[T]:
+    """For a long loop over something that does not change meanwhile."""
+    pacer = Pacer()
+    for item in items:
+        yield item
+        if pacer.due():
+            await pacer.rest()

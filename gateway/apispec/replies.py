@@ -10,6 +10,7 @@ import msgspec
 from isal import isal_zlib
 from msgspec.json import encode
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from gateway.apispec.call import Call
 from gateway.documents import dump_yaml
@@ -110,12 +111,28 @@ async def reply(call: Call, content: bytes | Collection, status: int = 200) -> R
         call.reply_headers += [("content-encoding", "gzip"), ("vary", "Accept-Encoding")]
     body = b"".join(parts)
     if rest:
-        return _with_headers(
-            call, StreamingResponse(_stream(body, rest, gzip), status, media_type=media_type)
-        )
+        return _with_headers(call, _Streamed(_stream(body, rest, gzip), status, media_type=media_type))
     if gzip:
         body = isal_zlib.compress(body, _GZIP_LEVEL, _GZIP_WINDOW)
     return _with_headers(call, Response(body, status, media_type=media_type))
+
+
+class _Streamed(StreamingResponse):
+    """Starlette would cancel the stream of a caller who has left. That leaves its megabytes in a cycle of frames."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        left = asyncio.create_task(self.listen_for_disconnect(receive))
+        try:
+            await send(
+                {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
+            )
+            async for chunk in self.body_iterator:
+                if left.done():
+                    return
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})
+        finally:
+            left.cancel()
 
 
 def _with_headers(call: Call, response: Response) -> Response:

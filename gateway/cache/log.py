@@ -9,6 +9,8 @@ from msgspec import Struct
 from gateway.cache.row import Row
 
 LOG_BYTES = 4 << 20
+# So many rows overfill a log however small they are, so the rest of a relist's need not be weighed.
+_WEIGHED = 8192
 
 
 class Change(Struct, gc=False):
@@ -29,7 +31,7 @@ class Entry(Struct, gc=False):
 
     @property
     def size(self) -> int:
-        return 100 + sum(change.row.size for change in self.changes)
+        return 100 + sum(change.row.size for change in self.changes[:_WEIGHED])
 
 
 _revision = attrgetter("revision")

@@ -22,7 +22,7 @@ from gateway.cache.turns import Turns
 from gateway.errors import ApiError, unavailable
 from gateway.kube.resources import Resource, object_id
 from gateway.kube.tables import Columns, Item, Source, revision_of
-from gateway.signals import Pacer, Signal
+from gateway.signals import Pacer, Signal, paced
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +77,11 @@ class Reflector:
         return self._polled
 
     @property
+    def holds_objects(self) -> bool:
+        """Whole ones, by the type's current definition, so that `ready` has no list to wait for."""
+        return self._stored is self.source and not self.source.metadata_only
+
+    @property
     def forbidden(self) -> bool:
         """Drover's own credential may not list the kind."""
         return not self.store.loaded and self.store.error is not None and self.store.error.status == 403
@@ -109,7 +114,8 @@ class Reflector:
         """The store, once it holds whole objects. Raises a 503 if it cannot."""
         store = self.store
         self._used_at = time.monotonic()
-        if self._stored is self.source and not self.source.metadata_only:
+        if self.holds_objects:
+            await store.settle()
             return store
         if self.source.metadata_only:
             self.redefine(replace(self.source, metadata_only=False))
@@ -120,6 +126,7 @@ class Reflector:
             if cause := store.error.message if store.error else self.stall:
                 raise unavailable(f"{self.resource.id} cannot be loaded: {cause}")
             await store.changed.until(lambda: self._stored is self.source or store.error, 1)
+        await store.settle()
         return store
 
     async def describe(self) -> None:
@@ -138,6 +145,11 @@ class Reflector:
 
     async def _run(self) -> None:
         async with self._running:
+            # Stopped in the middle of a relist, an earlier run leaves steps that must not revive its watches.
+            ended = self.store.log.closed
+            await self.store.settle()
+            if ended:
+                self.store.log.close()
             await self._follow()
 
     async def _follow(self) -> None:
@@ -260,11 +272,14 @@ class Reflector:
             self.asked_at = None
             self._turns.leave(self)
         assert shaper
-        changes += [Change(row, row, gone=True) for row in store.table.rows() if row.id not in seen]
+        async for held in paced(store.table.by_slot):
+            if held and held.id not in seen:
+                changes.append(Change(held, held, gone=True))
         revision = revision_of(page.metadata.resource_version)
         self._polled = self._polled or not revision
         self._stored, self.listed_at, self.wanted = source, began, False
         store.relisted(changes, revision, shaper)
+        await store.settle()
 
     def _compare(self, item: Item, shaper: Shaper, changes: list[Change]) -> Row:
         """The row for a listed object. Notes how it differs from what the store holds."""

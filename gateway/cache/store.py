@@ -1,12 +1,13 @@
 """Everything the cache holds of one type.
 
 What it promises: the table, the tally and the log change together, with no await between them, so the table
-is always exactly the state at `revision`. A relist is applied whole. Only a first load shows rows before it
+is always exactly the state at `revision`. Only a relist's difference is applied in steps, as the table's
+`unfinished` work, which a query or `settle` completes before it returns. Only a first load shows rows before it
 has ended, and `loaded` says when it has.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator
 
 from gateway.cache.log import Change, Entry, Log
 from gateway.cache.row import Row
@@ -14,7 +15,10 @@ from gateway.cache.shape import Shaper
 from gateway.cache.tally import Tally
 from gateway.errors import ApiError
 from gateway.query.table import Table
-from gateway.signals import Signal
+from gateway.signals import Pacer, Signal
+
+# A relist that finds more changes ends the type's watches instead. Their clients are better off listing again.
+MAX_RELIST_EVENTS = 30_000
 
 # Called with the row before and the row after, either of which may be None.
 Observer = Callable[[Row | None, Row | None], None]
@@ -70,20 +74,33 @@ class Store:
         self.log.advance(revision)
         self._heard()
 
-    def relisted(self, changes: Sequence[Change], revision: int, shaper: Shaper) -> None:
-        """The net difference that a list found."""
+    def relisted(self, changes: list[Change], revision: int, shaper: Shaper) -> None:
+        """Begin on the net difference that a list found. `settle` sees it through."""
         onward = revision > self.revision or (revision == self.revision and not changes)
-        continuous = self.loaded and shaper is self.shaper and onward
+        continuous = self.loaded and shaper is self.shaper and onward and len(changes) <= MAX_RELIST_EVENTS
         if shaper is not self.shaper:
             self.shaper = shaper
-            self.table = Table(shaper.reader, self.table.rows())
-        for change in changes:
+            self.table = self.table.read_by(shaper.reader)
+        self.table.unfinished = self._apply_all(changes, revision, continuous)
+
+    async def settle(self) -> None:
+        await Pacer().run(self.table.unfinished)
+
+    def _apply_all(self, changes: list[Change], revision: int, continuous: bool) -> Generator[None]:
+        logged = []
+        changes.reverse()
+        while changes:
+            # Taken from the list, so that rows which no log will hold are freed one by one.
+            change = changes.pop()
             self.put(change.row, change.gone)
+            if continuous:
+                logged.append(change)
+            yield
         if not continuous:
             ended, self.log = self.log, Log(revision)
             ended.close()
         elif revision > self.revision:
-            self.log.append(Entry(revision, changes, since=self.revision))
+            self.log.append(Entry(revision, logged, since=self.revision))
         self.loaded = True
         self.recovered()
 
@@ -100,6 +117,7 @@ class Store:
         self.health_changed.fire()
 
     def clear(self) -> None:
+        self.table.unfinished.close()
         for row in self.table.rows():
             self.put(row, gone=True)
         self.table = Table(self.shaper.reader)

@@ -35,6 +35,11 @@ class Metrics(Collector):
             buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1),
             registry=registry,
         )
+        self._longest_lag = 0.0
+        self.gauges["drover_loop_lag_max_seconds"] = (
+            "The most that a timer has been late.",
+            lambda: self._longest_lag,
+        )
         ProcessCollector(registry=registry)
         registry.register(self)
 
@@ -45,7 +50,9 @@ class Metrics(Collector):
         while True:
             due = time.perf_counter() + _LAG_SAMPLE_SECONDS
             await asyncio.sleep(_LAG_SAMPLE_SECONDS)
-            self._lag.observe(max(time.perf_counter() - due, 0))
+            lag = max(time.perf_counter() - due, 0)
+            self._lag.observe(lag)
+            self._longest_lag = max(lag, self._longest_lag)
 
     def collect(self) -> Iterator[Metric]:
         up = GaugeMetricFamily("drover_cluster_up", "Whether the cluster answers.", labels=["cluster"])

@@ -11,6 +11,7 @@ from gateway.query.fields import NAMESPACE
 from gateway.query.params import Query
 from gateway.query.selectors import parse_label_selector
 from gateway.query.terms import Op, Term, equals, labels_match
+from gateway.signals import paced
 from gateway.v1.types import Type, Viewer
 
 _WORKLOADS = ("apps.deployment", "apps.daemonset", "apps.replicaset", "apps.statefulset", "batch.job")
@@ -30,7 +31,7 @@ async def associator(viewer: Viewer, type: Type, rows: Sequence[Row]) -> Associa
         return None
     within = [(equals(NAMESPACE, {row.namespace for row in rows}),)]
     children = (await child_type.list(viewer, Query(), within)).page.rows
-    find = _owned(children) if cron else _selected(children)
+    find = await (_owned if cron else _selected)(children)
 
     def associate(row: Row) -> list[dict[str, Any]]:
         data = [
@@ -47,22 +48,22 @@ def _state(row: Row) -> dict[str, str]:
     return {key: str(value).lower() if isinstance(value, bool) else value for key, value in shown.items()}
 
 
-def _owned(children: list[Row]) -> Callable[[Row], list[Row]]:
+async def _owned(children: list[Row]) -> Callable[[Row], list[Row]]:
     by_owner: dict[str, list[Row]] = defaultdict(list)
-    for child in children:
+    async for child in paced(children):
         for edge in child.edges:
             if edge.rel == "owner" and edge.type == "batch.cronjob":
                 by_owner[edge.id].append(child)
     return lambda row: by_owner.get(row.id, [])
 
 
-def _selected(children: list[Row]) -> Callable[[Row], list[Row]]:
+async def _selected(children: list[Row]) -> Callable[[Row], list[Row]]:
     # Pods of one workload share one labels object, so each distinct set of labels is tested once.
     alike: dict[tuple[str, int], list[Row]] = defaultdict(list)
-    for child in children:
+    async for child in paced(children):
         alike[child.namespace, id(child.labels)].append(child)
     index: dict[tuple[str, ...], list[list[Row]]] = defaultdict(list)
-    for (namespace, _), group in alike.items():
+    async for (namespace, _), group in paced(alike.items()):
         index[namespace,].append(group)
         for label in group[0].labels.items():
             index[namespace, *label].append(group)

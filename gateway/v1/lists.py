@@ -21,7 +21,11 @@ from gateway.v1.types import Type, Viewer
 PROJECT_LABEL = "field.cattle.io/projectId"
 _BATCH_KILOBYTES = 512
 _MAX_BATCH_ROWS = 128
+_REFERRERS_PER_KILOBYTE = 8
 _kilobytes = attrgetter("kilobytes")
+
+# About how many kilobytes a row takes in a reply.
+Weigh = Callable[[Row], int]
 
 
 async def list_collection(call: Call, viewer: Viewer, type: Type, namespace: str) -> Collection:
@@ -48,9 +52,21 @@ async def list_collection(call: Call, viewer: Viewer, type: Type, namespace: str
         envelope["continue"] = token = str(page.next_offset)
         kept = call.query if "continue" not in params else urlencode({**params, "continue": []}, doseq=True)
         envelope["pagination"] = {"first": url, "next": f"{url}?{kept}&continue={token}", "partial": True}
-    return Collection(
-        envelope, batches(page.rows, await presenter(call, viewer, type, page.rows)), page.summary
-    )
+    present = await presenter(call, viewer, type, page.rows)
+    return Collection(envelope, batches(page.rows, present, _weigher(viewer, type)), page.summary)
+
+
+def _weigher(viewer: Viewer, type: Type) -> Weigh:
+    """A small object is sent with a long list of relationships if thousands of pods refer to it."""
+    referred_to = viewer.live.cache.relations.referring_to(type.id)
+
+    def weigh(row: Row) -> int:
+        referrers = referred_to.get(row.id)
+        return row.kilobytes + (
+            sum(map(len, referrers.values())) // _REFERRERS_PER_KILOBYTE if referrers else 0
+        )
+
+    return weigh if referred_to else _kilobytes
 
 
 def _revision(text: str) -> int:
@@ -77,12 +93,12 @@ async def narrowing(viewer: Viewer, type: Type, namespace: str, params: Params) 
 
 
 async def batches(
-    rows: Sequence[Row], present: Callable[[Sequence[Row]], list[bytes]]
+    rows: Sequence[Row], present: Callable[[Sequence[Row]], list[bytes]], weigh: Weigh = _kilobytes
 ) -> AsyncIterator[list[bytes]]:
     """Few enough rows at a time that no batch holds up the event loop."""
     start, pacer = 0, Pacer()
     while batch := rows[start : start + _MAX_BATCH_ROWS]:
-        batch = batch[: bisect_left([*accumulate(map(_kilobytes, batch))], _BATCH_KILOBYTES) + 1]
+        batch = batch[: bisect_left([*accumulate(map(weigh, batch))], _BATCH_KILOBYTES) + 1]
         start += len(batch)
         yield present(batch)
         if pacer.due():
