@@ -30,8 +30,24 @@ def listing(reply: Object) -> list[object]:
     return [("count", reply.get("count", 0)), *(row["id"] for row in reply["data"])]
 
 
+def extent(reply: Object) -> list[object]:
+    """For a page in an order with ties, which Steve leaves unordered."""
+    return [reply.get("count", 0), len(reply["data"])]
+
+
+def members(reply: Object) -> list[object]:
+    return sorted(row["id"] for row in reply["data"])
+
+
+def identity(reply: Object) -> list[object]:
+    return [reply["id"]]
+
+
 def summary(reply: Object) -> list[object]:
-    return [*listing(reply), *(item for each in reply["summary"] for item in sorted(each["counts"].items()))]
+    return [
+        *listing(reply),
+        *(item for each in reply.get("summary", ()) for item in sorted(each["counts"].items())),
+    ]
 
 
 def counts(reply: Object) -> list[object]:
@@ -81,7 +97,7 @@ class Check:
         return None
 
     def _ask(self, server: Server, request: Request) -> list[object]:
-        with server.anonymous(request.headers(server)) as client:
+        with server.anonymous(request.headers(server.headers(request.user))) as client:
             reply = client.get(request.target)
         asked = f"{request.path:.200}"
         if reply.status_code != 200:

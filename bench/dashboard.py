@@ -6,7 +6,8 @@ from random import Random
 from urllib.parse import quote
 
 from bench.dataset import TENANTS, TIERS, Dataset
-from bench.rig.servers import Headers, Server
+from bench.rig.servers import Headers
+from gateway.kube.tables import TABLE
 
 PAGE_SIZE = 100
 EVERYTHING = "pagesize=100000"
@@ -27,15 +28,19 @@ class Request:
     path: str
     user: str | None = None
     gzip: bool = False
+    accept: str = "application/json"
 
     @property
     def target(self) -> str:
         """The path as a browser would encode it."""
         return quote(self.path, safe="/?&=,()[]!")
 
-    def headers(self, server: Server) -> Headers:
-        accepted = [("Accept", "application/json"), ("Accept-Encoding", "gzip" if self.gzip else "identity")]
-        return server.headers(self.user) + accepted
+    def headers(self, credential: Headers) -> Headers:
+        return [
+            *credential,
+            ("Accept", self.accept),
+            ("Accept-Encoding", "gzip" if self.gzip else "identity"),
+        ]
 
 
 Draw = Callable[[Random, Dataset], Request]
@@ -96,6 +101,16 @@ def proxied_pod(rng: Random, data: Dataset) -> Request:
 
 def all_of(plural: str) -> Draw:
     return lambda rng, data: _get(plural, EVERYTHING)
+
+
+def pod_table(rng: Random, data: Dataset) -> Request:
+    """What a cache of pods has to ask the API server for."""
+    return Request("/api/v1/pods?includeObject=Object", accept=TABLE)
+
+
+def one_pod_table(rng: Random, data: Dataset) -> Request:
+    """What the API server is asked for one object with its cells."""
+    return Request(f"{proxied_pod(rng, data).path}?includeObject=Object", accept=TABLE)
 
 
 def _get(path: str, *parameters: str) -> Request:

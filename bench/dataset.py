@@ -7,6 +7,7 @@ from functools import cached_property
 from random import Random
 from typing import TypeVar
 
+from bench.copies import SERIAL_DIGITS
 from bench.rig import objects
 from bench.rig.kube import Kube, rule
 
@@ -54,10 +55,15 @@ class Dataset:
     """
 
     size: str
+    seed: str
     pod_count: int
     config_map_count: int
     namespace_count: int
     node_count: int = 200
+    # Only this share of the pods is created through the API server and has a name here. See `bench.copies`.
+    copies: int = 1
+    # Creates whatever else the cluster holds.
+    extras: Callable[[Kube, "Dataset"], None] | None = None
 
     @cached_property
     def namespaces(self) -> list[str]:
@@ -69,14 +75,14 @@ class Dataset:
 
     @cached_property
     def pods(self) -> list[Pod]:
-        rng = Random(self.size)
+        rng = Random(self.seed)
         pods: list[Pod] = []
-        for workload in range(self.pod_count // REPLICAS):
+        for workload in range(self.pod_count // self.copies // REPLICAS):
             namespace = self.namespaces[workload % self.namespace_count]
             app = rng.choice(objects.APPS)
             owner = f"{app}-{rng.randbytes(5).hex()}"
             for _ in range(REPLICAS):
-                name = f"{owner}-{len(pods):05x}"
+                name = f"{owner}-{len(pods):0{SERIAL_DIGITS}x}"
                 tier = TIERS[workload % len(TIERS)]
                 state = objects.pod_state(rng)
                 pods.append(Pod(namespace, name, app, owner, tier, rng.choice(self.nodes), state))
@@ -85,7 +91,7 @@ class Dataset:
     @cached_property
     def config_maps(self) -> list[tuple[str, str]]:
         """Namespaces and names: those that pods mount, then unused ones."""
-        rng = Random(self.size)
+        rng = Random(self.seed)
         mounted = sorted({(pod.namespace, pod.config) for pod in self.pods})
         return mounted + [
             (self.namespaces[number % self.namespace_count], f"settings-{rng.randbytes(6).hex()}")
@@ -98,22 +104,25 @@ class Dataset:
             readers = [rule("get list watch", "pods configmaps")]
             kube.grant(TENANTS[number % len(TENANTS)], readers, self.namespaces[number])
 
-        _each(open_namespace, range(self.namespace_count))
-        _each(lambda name: kube.create(objects.node(name)), self.nodes)
-        _each(lambda key: kube.create(objects.config_map(*key)), self.config_maps)
-        _each(lambda pod: kube.create(pod.build()), self.pods)
+        in_parallel(open_namespace, range(self.namespace_count))
+        in_parallel(lambda name: kube.create(objects.node(name)), self.nodes)
+        in_parallel(lambda key: kube.create(objects.config_map(*key)), self.config_maps)
+        in_parallel(lambda pod: kube.create(pod.build()), self.pods)
+        if self.extras:
+            self.extras(kube, self)
 
 
 DATASETS = {
     each.size: each
     for each in (
-        Dataset("small", pod_count=1_000, config_map_count=1_000, namespace_count=20),
-        Dataset("large", pod_count=20_000, config_map_count=20_000, namespace_count=200),
+        Dataset("small", "small", pod_count=1_000, config_map_count=1_000, namespace_count=20),
+        Dataset("large", "large", pod_count=20_000, config_map_count=20_000, namespace_count=200),
+        Dataset("huge", "large", pod_count=200_000, config_map_count=20_000, namespace_count=200, copies=10),
     )
 }
 
 
-def _each(write: Callable[[T], object], items: Sequence[T]) -> None:
+def in_parallel(write: Callable[[T], object], items: Sequence[T]) -> None:
     with ThreadPoolExecutor(WRITERS) as pool:
         for _ in pool.map(write, items):
             pass

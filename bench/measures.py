@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from random import Random
 from typing import TypeVar
@@ -17,17 +17,21 @@ from bench.dataset import Dataset
 from bench.rig.kube import Kube
 from bench.rig.servers import Server
 from bench.rig.waiting import wait_for
+from gateway.embedded.plane import ControlPlane
 
 T = TypeVar("T")
 Samples = list[float]
 
-ROW_SECONDS = 5
-ROW_REQUESTS = 3000
-START_SECONDS = 12
+ROW_SECONDS = 2
+ROW_REQUESTS = 2000
+CROWD = 16
+START_SECONDS = 25
 SECOND_TYPE_DELAY = 10
 SOCKETS = 200
 EVENTS = 200
+EVENT_SECONDS = 8
 EVENT_TIMEOUT = 30
+LOAD_TIMEOUT = 900
 
 
 @dataclass
@@ -36,18 +40,24 @@ class Run:
 
     server: Server
     data: Dataset
+    plane: ControlPlane
     kube: Kube
     churn: Churn
     starts: Samples = field(default_factory=list)
     second_type: Samples = field(default_factory=list)
     memory_loaded: Samples = field(default_factory=list)
+    # The mean size of what was last timed.
+    reply_bytes: int = 0
 
     def load(self, starts: int) -> None:
         """Leave the server running with pods and ConfigMaps loaded, after up to `starts` timed starts."""
-        self.starts = repeat(self._start, starts, START_SECONDS)
+        repeat(self._load, starts, START_SECONDS)
+
+    def _load(self) -> None:
+        self.starts.append(self._start())
         time.sleep(SECOND_TYPE_DELAY)
-        self.second_type = requests(dashboard.config_map_page, count=1)(self)
-        self.memory_loaded = memory(self)
+        self.second_type += requests(dashboard.config_map_page, count=1)(self)
+        self.memory_loaded += memory(self)
 
     def _start(self) -> float:
         self.server.stop()
@@ -55,13 +65,13 @@ class Run:
         self.server.start()
         request = dashboard.first_page(Random("start"), self.data)
         shown = self.data.pod_count - self.data.pod_count // self.data.namespace_count
-        with self.server.anonymous(request.headers(self.server)) as client:
+        with self.server.anonymous(request.headers(self.server.headers())) as client:
 
             def has_every_pod() -> bool:
-                reply = client.get(request.target)
+                reply = client.get(request.target, timeout=LOAD_TIMEOUT)
                 return reply.is_success and reply.json().get("count") == shown
 
-            wait_for(has_every_pod, f"{self.server.name}'s first page", timeout=wire.TIMEOUT)
+            wait_for(has_every_pod, f"{self.server.name}'s first page", timeout=LOAD_TIMEOUT)
             return time.perf_counter() - began
 
 
@@ -77,21 +87,33 @@ def repeat(sample: Callable[[], T], count: int, seconds: float) -> list[T]:
     return samples
 
 
-def requests(draw: Draw, *, clients: int = 1, count: int = ROW_REQUESTS) -> Measure:
+@contextmanager
+def asking(run: Run, target: wire.Target, draw: Draw, clients: int = 1) -> Iterator[Callable[[], float]]:
+    """Gives a function that has every client ask once, and says how long that took for each reply."""
+    rng, asked = Random("timed"), 0
+    with ExitStack() as stack:
+        connections = [stack.enter_context(closing(wire.Connection(target))) for _ in range(clients)]
+
+        def sample() -> float:
+            nonlocal asked
+            asked += clients
+            encoded = [wire.encode(draw(rng, run.data), target) for _ in connections]
+            began = time.perf_counter()
+            wire.exchange(connections, encoded)
+            return (time.perf_counter() - began) / clients
+
+        yield sample
+        run.reply_bytes = sum(connection.received for connection in connections) // max(asked, 1)
+
+
+def requests(
+    draw: Draw, *, clients: int = 1, count: int = ROW_REQUESTS, seconds: float = ROW_SECONDS
+) -> Measure:
     """The time per reply when `clients` ask at once. Every server is sent the same sequence."""
 
     def measure(run: Run) -> Samples:
-        rng = Random("timed")
-        with ExitStack() as stack:
-            connections = [stack.enter_context(closing(wire.Connection(run.server))) for _ in range(clients)]
-
-            def sample() -> float:
-                encoded = [wire.encode(draw(rng, run.data), run.server) for _ in connections]
-                began = time.perf_counter()
-                wire.exchange(connections, encoded)
-                return (time.perf_counter() - began) / clients
-
-            return repeat(sample, count // clients, ROW_SECONDS)
+        with asking(run, run.server, draw, clients) as sample:
+            return repeat(sample, count // clients, seconds)
 
     return measure
 
@@ -110,7 +132,7 @@ def delivered_event(run: Run) -> Samples:
         _deliver("resource.start", sockets)
         time.sleep(SETTLE_SECONDS)
         before = _cpu_seconds(run.server)
-        deliveries = repeat(lambda: _deliver(restarts.one(), sockets), EVENTS, 2 * ROW_SECONDS)
+        deliveries = repeat(lambda: _deliver(restarts.one(), sockets), EVENTS, EVENT_SECONDS)
         return [(_cpu_seconds(run.server) - before) / sum(deliveries)]
 
 

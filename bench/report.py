@@ -1,14 +1,17 @@
-"""Results, and the Markdown table that sets them against the targets."""
+"""Results, and the Markdown tables that set them against the targets."""
 
-import math
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 
-from bench.measures import Samples
-from bench.rows import Row
+from bench.measures import CROWD, Samples
+from bench.rows import TIMES, Row, p99
 
-PER_SAMPLE_UNIT = {"s": 1, "ms": 1e3, "µs": 1e6, "MB": 1e-6}
-HEADINGS = ("Row", "Steve p50", "Drover p50", "Drover p99", "Samples", "Ratio", "Target", "Verdict")
+PER_SAMPLE_UNIT = {"s": 1, "ms": 1e3, "µs": 1e6, "MB": 1e-6, TIMES: 1}
+# How much a figure may grow with ten times the objects.
+GROWTH = {"start": 10, "memory loaded": 10, "first page": 3, "any page": 3}
 
 
 @dataclass
@@ -17,42 +20,134 @@ class Result:
 
     row: Row
     samples: dict[str, Samples] = field(default_factory=dict)
+    crowded: dict[str, Samples] = field(default_factory=dict)
+    floor: Samples = field(default_factory=list)
     problem: str | None = None
 
+    @property
+    def ratio(self) -> float | None:
+        return _ratio(self.samples.get("Steve"), self.samples.get("Drover"))
 
-def table(size: str, results: list[Result]) -> str:
-    lines = [HEADINGS, ("---", *["--:"] * 6, "---"), *(_cells(size, result) for result in results)]
-    problems = [f"\n- {result.row.name}: {result.problem}" for result in results if result.problem]
-    return "\n".join(
-        [f"### {size.capitalize()}", "", *(f"| {' | '.join(line)} |" for line in lines), *problems]
-    )
+    def shown(self, samples: Samples | None, statistic: Callable[[Samples], float] | None = None) -> str:
+        return figure((statistic or self.row.statistic)(samples), self.row.unit) if samples else ""
+
+    def verdict(self, met: bool | None) -> str:
+        return "failed" if self.problem else "" if met is None else "met" if met else "**missed**"
+
+
+def tables(scenario: str, results: list[Result]) -> str:
+    compared = [result for result in results if result.row.bound is None]
+    crowded = [result for result in results if result.crowded]
+    parts = [
+        _table(
+            ("Work", "Steve", "p99", "Drover", "p99", "Floor", "Samples", "Ratio", "Target", ""),
+            [_compared(scenario, result) for result in compared],
+        ),
+        _worst(compared),
+        _table(
+            (f"{CROWD} clients, time per reply", "Steve", "p99", "Drover", "p99", "Ratio"),
+            map(_crowded, crowded),
+        ),
+        _table(
+            ("Work", "Steve", "Drover", "Worst sample", "At most", ""),
+            [_bounded(result, result.row.bound) for result in results if result.row.bound is not None],
+        ),
+        _problems(results),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def growth(before: list[Result], after: list[Result]) -> str:
+    lines = []
+    for old, new in zip(before, after, strict=True):
+        row, fewer, more = new.row, old.samples.get("Drover"), new.samples.get("Drover")
+        times, most = _ratio(more, fewer), GROWTH.get(row.name)
+        if row.bound is not None:
+            aim = (
+                "",
+                figure(row.bound, row.unit),
+                new.verdict(row.statistic(more) <= row.bound if more else None),
+            )
+        else:
+            aim = _times(times), _times(most), new.verdict(times <= most if times and most else None)
+        lines.append((row.name, old.shown(fewer), new.shown(more), *aim))
+    table = _table(("Work", "Large", "Huge", "Growth", "At most", ""), lines)
+    return "\n\n".join(filter(None, (table, _problems(before + after))))
+
+
+def replace_section(page: Path, name: str, text: str) -> None:
+    """Put `text` between the page's two comments that hold `name`, or add them at its end."""
+    opening, closing, old = f"<!-- {name} -->", f"<!-- /{name} -->", page.read_text()
+    section = f"{opening}\n\n{text}\n\n{closing}"
+    new, found = re.subn(f"{opening}.*?{closing}", lambda _: section, old, flags=re.S)
+    page.write_text(new if found else f"{old}\n{section}\n")
 
 
 def figure(value: float, unit: str) -> str:
-    return f"{_rounded(value * PER_SAMPLE_UNIT[unit])} {unit}"
+    return _times(value) if unit == TIMES else f"{rounded(value * PER_SAMPLE_UNIT[unit])} {unit}"
 
 
-def _cells(size: str, result: Result) -> tuple[str, ...]:
-    row, target = result.row, result.row.target(size)
-    steve, drover = result.samples.get("Steve", []), result.samples.get("Drover", [])
-    ratio = median(steve) / median(drover) if steve and drover else None
-    verdict = "" if ratio is None else "met" if ratio >= target else "missed"
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _compared(scenario: str, result: Result) -> tuple[str, ...]:
+    ratio, target = result.ratio, result.row.ahead.get(scenario)
     return (
-        row.name,
-        figure(median(steve), row.unit) if steve else "",
-        figure(median(drover), row.unit) if drover else "",
-        figure(_p99(drover), row.unit) if len(drover) > 1 else "",
-        " / ".join(str(len(samples)) for samples in (steve, drover) if samples),
-        "" if ratio is None else _rounded(ratio),
-        f"{target:g}",
-        "failed" if result.problem else verdict,
+        result.row.name,
+        *_spreads(result, result.samples),
+        result.shown(result.floor),
+        " / ".join(str(len(samples)) for samples in result.samples.values()),
+        _times(ratio),
+        _times(target),
+        result.verdict(ratio >= target if ratio and target else None),
     )
 
 
-def _p99(samples: Samples) -> float:
-    """By nearest rank, so it is the slowest of fewer than a hundred."""
-    return sorted(samples)[math.ceil(len(samples) * 0.99) - 1]
+def _crowded(result: Result) -> tuple[str, ...]:
+    ratio = _ratio(result.crowded.get("Steve"), result.crowded.get("Drover"))
+    return result.row.name, *_spreads(result, result.crowded), _times(ratio)
 
 
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def _bounded(result: Result, bound: float) -> tuple[str, ...]:
+    row, ours = result.row, result.samples.get("Drover")
+    return (
+        row.name,
+        result.shown(result.samples.get("Steve")),
+        result.shown(ours),
+        result.shown(ours, max),
+        figure(bound, row.unit),
+        result.verdict(row.statistic(ours) <= bound if ours else None),
+    )
+
+
+def _spreads(result: Result, by_server: dict[str, Samples]) -> Iterable[str]:
+    for samples in (by_server.get(name, []) for name in ("Steve", "Drover")):
+        yield result.shown(samples)
+        yield result.shown(samples, p99) if len(samples) > 1 else ""
+
+
+def _worst(results: list[Result]) -> str:
+    """Only for rows that have no targets of their own."""
+    ratios = [(ratio, each.row.name) for each in results if (ratio := each.ratio) and not each.row.ahead]
+    return f"The worst ratio is {_times(min(ratios)[0])}: {min(ratios)[1]}." if ratios else ""
+
+
+def _problems(results: list[Result]) -> str:
+    return "\n".join(f"- {result.row.name}: {result.problem}" for result in results if result.problem)
+
+
+def _ratio(above: Samples | None, below: Samples | None) -> float | None:
+    return median(above) / median(below) if above and below else None
+
+
+def _times(ratio: float | None) -> str:
+    return f"{rounded(ratio)}{TIMES}" if ratio else ""
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Without the columns in which no row has anything."""
+    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
+    lines = list(zip(*columns, strict=True))
+    lines[1:1] = [("---", *["--:"] * (len(columns) - 1))] if lines else []
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,56 +1,133 @@
-"""What is measured, in order, and how far ahead of Steve Drover aims to be.
+"""What is measured on the small and the large data, in order, and what Drover aims for."""
 
-A target is Steve's figure divided by Drover's, on the small data and then on the large.
-"""
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from statistics import median
 
-from dataclasses import dataclass
-
-from bench import agreement, dashboard, measures
+from bench import agreement, dashboard, disturbances, floors, measures
 from bench.agreement import Check, Essence
 from bench.dashboard import Draw
-from bench.measures import Measure
+from bench.measures import CROWD, Measure, Samples
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+def p99(samples: Samples) -> float:
+    """By nearest rank, so it is the slowest of fewer than a hundred."""
+    return sorted(samples)[math.ceil(len(samples) * 0.99) - 1]
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
-    small: float
-    large: float
     measure: Measure
+    # By scenario, the least that Steve's figure divided by Drover's should be.
+    ahead: Mapping[str, float] = field(default_factory=dict)
     check: Check | None = None
     unit: str = "ms"
+    floor: Measure | None = None
+    # The same measure with many clients.
+    crowd: Measure | None = None
+    # The most that Drover's own figure should be.
+    bound: float | None = None
+    statistic: Callable[[Samples], float] = median
+    drover_only: bool = False
 
-    def target(self, size: str) -> float:
-        return {"small": self.small, "large": self.large}[size]
+
+def by(small: float, large: float) -> dict[str, float]:
+    return {"small": small, "large": large}
 
 
 def timed(
-    name: str, small: float, large: float, draw: Draw, essence: Essence = agreement.listing, clients: int = 1
+    name: str,
+    ahead: Mapping[str, float],
+    draw: Draw,
+    essence: Essence = agreement.listing,
+    floor: Measure = floors.same_bytes,
 ) -> Row:
     """A row that checks and times one shape of request."""
-    return Row(name, small, large, measures.requests(draw, clients=clients), Check(draw, essence))
+    crowd = measures.requests(draw, clients=CROWD, seconds=1)
+    return Row(name, measures.requests(draw), ahead, Check(draw, essence), floor=floor, crowd=crowd)
 
 
-START = Row("start", 2, 7, lambda run: run.starts, Check(dashboard.first_page), unit="s")
+def disturbed(name: str, measure: Measure) -> Row:
+    return Row(f"a page's p99 during {name}", measure, bound=0.06, statistic=p99, drover_only=True)
+
+
+def _second_type_floor(run: measures.Run) -> Samples:
+    measures.requests(dashboard.config_map_page, count=1)(run)
+    return floors.same_bytes(run)
+
+
+START = Row(
+    "start",
+    lambda run: run.starts,
+    by(2, 7),
+    Check(dashboard.first_page),
+    "s",
+    floors.api_server(dashboard.pod_table),
+)
+MEMORY_LOADED = Row(
+    "memory loaded", lambda run: run.memory_loaded, by(1.25, 8), unit="MB", floor=floors.imports
+)
+MEMORY_AT_END = Row("memory at the end", measures.memory, by(1.5, 8), unit="MB", floor=floors.imports)
+LONGEST_HOLD = Row("the event loop's longest delay", disturbances.longest_hold, bound=0.05, drover_only=True)
 
 ROWS = (
     START,
-    Row("second type", 30, 100, lambda run: run.second_type, Check(dashboard.config_map_page)),
-    timed("pods of 100 nodes", 20, 30, dashboard.pods_of_nodes),
-    timed("whole list", 20, 20, dashboard.all_of("pods")),
-    timed("first page", 20, 40, dashboard.first_page),
-    timed("any page", 30, 200, dashboard.any_page),
-    timed("gzipped page", 30, 200, dashboard.gzipped_page),
-    timed("16 clients", 15, 200, dashboard.any_page, clients=16),
-    timed("page by label", 30, 200, dashboard.page_by_label),
-    timed("restricted page", 15, 30, dashboard.restricted_page),
-    timed("search page", 10, 15, dashboard.search_page),
-    timed("state summary", 5, 20, dashboard.state_summary, agreement.summary),
-    timed("counts", 1.5, 25, dashboard.all_of("counts"), agreement.counts),
-    timed("schemas", 3, 3, dashboard.all_of("schemas"), agreement.schemas),
-    timed("one object", 1, 1, dashboard.one_pod, agreement.one_object),
-    timed("proxied GET", 0.8, 0.8, dashboard.proxied_pod, agreement.one_object),
-    Row("delivered event", 6, 6, measures.delivered_event, unit="µs"),
-    Row("memory loaded", 1.25, 8, lambda run: run.memory_loaded, unit="MB"),
-    Row("memory at the end", 1.5, 8, measures.memory, unit="MB"),
+    Row(
+        "second type",
+        lambda run: run.second_type,
+        by(30, 100),
+        Check(dashboard.config_map_page),
+        floor=_second_type_floor,
+    ),
+    timed("pods of 100 nodes", by(20, 30), dashboard.pods_of_nodes),
+    timed("whole list", by(20, 20), dashboard.all_of("pods")),
+    timed("first page", by(20, 40), dashboard.first_page),
+    timed("any page", by(30, 200), dashboard.any_page),
+    timed("gzipped page", by(30, 200), dashboard.gzipped_page),
+    Row(
+        f"{CROWD} clients",
+        measures.requests(dashboard.any_page, clients=CROWD),
+        by(15, 200),
+        floor=floors.same_bytes,
+    ),
+    timed("page by label", by(30, 200), dashboard.page_by_label),
+    timed("restricted page", by(15, 30), dashboard.restricted_page),
+    timed("search page", by(10, 15), dashboard.search_page),
+    timed("state summary", by(5, 20), dashboard.state_summary, agreement.summary),
+    timed("counts", by(1.5, 25), dashboard.all_of("counts"), agreement.counts),
+    timed("schemas", by(3, 3), dashboard.all_of("schemas"), agreement.schemas),
+    timed(
+        "one object",
+        by(1, 1),
+        dashboard.one_pod,
+        agreement.one_object,
+        floors.api_server(dashboard.one_pod_table),
+    ),
+    timed(
+        "proxied GET",
+        by(0.8, 0.8),
+        dashboard.proxied_pod,
+        agreement.one_object,
+        floors.api_server(dashboard.proxied_pod),
+    ),
+    Row("delivered event", measures.delivered_event, by(6, 6), unit="µs", floor=floors.socket_write),
+    MEMORY_LOADED,
+    MEMORY_AT_END,
+    Row("the user's own delete shows in a list", disturbances.own_delete, bound=1),
+    Row("a /v3 page, over a /v1 page", disturbances.v3_page, unit=TIMES, bound=3, drover_only=True),
+    Row(
+        "a proxied stream's time, over direct",
+        disturbances.proxied_stream,
+        unit=TIMES,
+        bound=2,
+        drover_only=True,
+    ),
+    disturbed("a whole list", disturbances.beside_whole_list),
+    disturbed("a log stream", disturbances.beside_log),
+    disturbed("a relist", disturbances.beside_relist),
+    LONGEST_HOLD,
 )

@@ -4,18 +4,42 @@ It reads every byte of a reply into one buffer, and parses only enough to find t
 """
 
 import socket
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 import httptools
 
 from bench.dashboard import Request
-from bench.rig.servers import Server
+from bench.rig.servers import Headers
 
 TIMEOUT = 120
-BUFFER = memoryview(bytearray(1 << 20))
 
 
-def encode(request: Request, server: Server) -> bytes:
-    headers = [("Host", f"127.0.0.1:{server.port}"), *request.headers(server)]
+class Target(Protocol):
+    """What answers on a loopback port."""
+
+    @property
+    def port(self) -> int: ...
+
+    @property
+    def headers(self) -> Callable[[str | None], Headers]: ...
+
+
+@dataclass(frozen=True)
+class Port:
+    """A target that wants no credential in its requests."""
+
+    port: int
+    tls: ssl.SSLContext | None = None
+
+    def headers(self, user: str | None) -> Headers:
+        return []
+
+
+def encode(request: Request, target: Target) -> bytes:
+    headers = [("Host", f"127.0.0.1:{target.port}"), *request.headers(target.headers(request.user))]
     lines = [f"GET {request.target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers)]
     return "\r\n".join([*lines, "", ""]).encode()
 
@@ -23,9 +47,13 @@ def encode(request: Request, server: Server) -> bytes:
 class Connection:
     """One keep-alive connection with one request in flight at most."""
 
-    def __init__(self, server: Server) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", server.port), TIMEOUT)
+    def __init__(self, target: Target) -> None:
+        self.received = 0
+        self._socket = socket.create_connection(("127.0.0.1", target.port), TIMEOUT)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if isinstance(target, Port) and target.tls:
+            self._socket = target.tls.wrap_socket(self._socket, server_hostname="127.0.0.1")
+        self._buffer = memoryview(bytearray(1 << 20))
         self._parser = httptools.HttpResponseParser(self)
         self._complete = False
 
@@ -39,10 +67,11 @@ class Connection:
     def receive(self) -> None:
         """Read one whole reply. Any status but 200 raises."""
         while not self._complete:
-            size = self._socket.recv_into(BUFFER)
+            size = self._socket.recv_into(self._buffer)
             if not size:
                 raise ConnectionError("the server closed the connection")
-            self._parser.feed_data(BUFFER[:size])
+            self.received += size
+            self._parser.feed_data(self._buffer[:size])
         if (status := self._parser.get_status_code()) != 200:
             raise ConnectionError(f"the server answered {status}")
 

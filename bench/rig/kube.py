@@ -73,6 +73,7 @@ class Kube:
     def __init__(self, kubeconfig: Path) -> None:
         credentials = from_file(kubeconfig)
         login = asyncio.run(credentials.login())
+        self.tls = login.tls
         self.http = httpx.Client(
             base_url=credentials.server, verify=login.tls, headers=login.headers, timeout=60, trust_env=False
         )

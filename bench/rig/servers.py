@@ -199,7 +199,10 @@ class Drover(Server):
         env: Mapping[str, str] | None = None,
     ) -> None:
         # A cluster remembers its first password, so every Drover that may meet it again needs the same one.
-        super().__init__(tls=tls, env={"DROVER_BOOTSTRAP_PASSWORD": "loopback-rig-password", **(env or {})})
+        defaults = {"DROVER_BOOTSTRAP_PASSWORD": "loopback-rig-password"}
+        # An installed Drover has its bytecode, and does not compile itself at each start.
+        defaults["PYTHONDONTWRITEBYTECODE"] = ""
+        super().__init__(tls=tls, env={**defaults, **(env or {})})
         self.password = self.env["DROVER_BOOTSTRAP_PASSWORD"]
         self.kubeconfig = kubeconfig
         self.data_dir = data_dir.absolute()
