@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Test processes. Each has a control plane of its own, and spends much of its time waiting for it.
+JOBS ?= 2
 BIN := .venv/bin
 DASHBOARD := dashboard/dist/index.html
 
@@ -8,7 +10,7 @@ run: install
 	@exec $(BIN)/drover serve $(if $(DROVER_DASHBOARD),,$(if $(wildcard $(DASHBOARD)),--dashboard $(dir $(DASHBOARD)))) $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest --ignore=tests/dashboard $(ARGS)
+	$(BIN)/pytest --ignore=tests/dashboard --numprocesses=$(JOBS) --dist=loadfile $(ARGS)
 
 test-dashboard: .venv/.dev dashboard
 	$(BIN)/pytest tests/dashboard $(ARGS)

@@ -1,5 +1,6 @@
 """A real OpenID Connect provider, a Drover that trusts it, and people who log in there."""
 
+import fcntl
 import json
 import os
 import re
@@ -33,14 +34,14 @@ class OidcProvider(Server):
 
     def command(self):
         programs = install_packages("nodejs 24.*")
-        installed = SOURCE / "node_modules/.package-lock.json"
-        if (
-            not installed.exists()
-            or installed.stat().st_mtime < (SOURCE / "package-lock.json").stat().st_mtime
-        ):
-            env = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
-            npm = [programs / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
-            subprocess.run(npm, cwd=SOURCE, env=env, check=True)
+        installed, wanted = SOURCE / "node_modules/.package-lock.json", SOURCE / "package-lock.json"
+        with wanted.open() as lock:
+            # Test processes run side by side.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not installed.exists() or installed.stat().st_mtime < wanted.stat().st_mtime:
+                env = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+                npm = [programs / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
+                subprocess.run(npm, cwd=SOURCE, env=env, check=True)
         client = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET, "redirect_uris": self.redirect_uris}
         return [programs / "node", SOURCE / "provider.js", str(self.port), self._file, json.dumps(client)]
 
