@@ -62,27 +62,27 @@ def own_delete(run: Run) -> Samples:
 
 def v3_page(run: Run) -> Samples:
     """The time for 100 pods of a project at /v3, over that for as many at /v1."""
-    namespaces = [objects.named("v1", "Namespace", name) for name in run.data.namespaces[:PROJECT_NAMESPACES]]
+    namespaces = run.data.namespaces[:PROJECT_NAMESPACES]
+    ids = sorted(f"{pod.namespace}:{pod.name}" for pod in run.data.pods if pod.namespace in namespaces)
 
     def assign(project: str | None) -> None:
         label = project and project.partition(":")[2]
-        for each in namespaces:
-            run.kube.patch(
-                each, {"metadata": {"annotations": {PROJECT: project}, "labels": {PROJECT: label}}}
-            )
+        metadata = {"annotations": {PROJECT: project}, "labels": {PROJECT: label}}
+        for name in namespaces:
+            run.kube.patch(objects.named("v1", "Namespace", name), {"metadata": metadata})
 
     def page(rng: Random, data: object) -> Request:
-        order = rng.choice(("asc", "desc"))
-        return Request(f"/v3/project/{project}/pods?limit={dashboard.PAGE_SIZE}&sort=name&order={order}")
+        marker = rng.choice(ids[: -dashboard.PAGE_SIZE])
+        return Request(f"/v3/project/{project}/pods?limit={dashboard.PAGE_SIZE}&marker={marker}")
 
     with run.server.client() as client:
         created = client.post("/v3/projects", json={"name": "timed", "clusterId": "local"})
         project = created.raise_for_status().json()["id"]
         try:
             assign(project)
-            path = page(Random(), None).target
+            path = f"/v3/project/{project}/pods?limit=1"
             wait_for(
-                lambda: len(client.get(path).raise_for_status().json()["data"]) == dashboard.PAGE_SIZE,
+                lambda: client.get(path).raise_for_status().json()["pagination"]["total"] >= len(ids),
                 "the project's pods",
             )
             plain = median(requests(dashboard.any_page, seconds=1)(run))

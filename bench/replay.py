@@ -131,7 +131,11 @@ def shape(template: str) -> Draw:
 
 
 def untargeted(name: str, draw: Draw, essence: Essence = listing) -> Row:
-    measure = measures.requests(draw, seconds=SHAPE_SECONDS)
+    def measure(run: measures.Run) -> measures.Samples:
+        # The first request may load the type, and would then be the only one that there is time for.
+        measures.requests(draw, count=1)(run)
+        return measures.requests(draw, seconds=SHAPE_SECONDS)(run)
+
     return Row(name, measure, check=Check(draw, essence), floor=floors.same_bytes)
 
 

@@ -39,16 +39,16 @@ def tables(scenario: str, results: list[Result]) -> str:
     compared = [result for result in results if result.row.bound is None]
     crowded = [result for result in results if result.crowded]
     parts = [
-        _table(
+        table(
             ("Work", "Steve", "p99", "Drover", "p99", "Floor", "Samples", "Ratio", "Target", ""),
             [_compared(scenario, result) for result in compared],
         ),
         _worst(compared),
-        _table(
+        table(
             (f"{CROWD} clients, time per reply", "Steve", "p99", "Drover", "p99", "Ratio"),
             map(_crowded, crowded),
         ),
-        _table(
+        table(
             ("Work", "Steve", "Drover", "Worst sample", "At most", ""),
             [_bounded(result, result.row.bound) for result in results if result.row.bound is not None],
         ),
@@ -71,8 +71,8 @@ def growth(before: list[Result], after: list[Result]) -> str:
         else:
             aim = _times(times), _times(most), new.verdict(times <= most if times and most else None)
         lines.append((row.name, old.shown(fewer), new.shown(more), *aim))
-    table = _table(("Work", "Large", "Huge", "Growth", "At most", ""), lines)
-    return "\n\n".join(filter(None, (table, _problems(before + after))))
+    grown = table(("Work", "Large", "Huge", "Growth", "At most", ""), lines)
+    return "\n\n".join(filter(None, (grown, _problems(before + after))))
 
 
 def replace_section(page: Path, name: str, text: str) -> None:
@@ -145,7 +145,7 @@ def _times(ratio: float | None) -> str:
     return f"{rounded(ratio)}{TIMES}" if ratio else ""
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Without the columns in which no row has anything."""
     columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
     lines = list(zip(*columns, strict=True))

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import deque
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -19,11 +20,11 @@ from bench import dashboard, wire
 from bench.churn import Restarts
 from bench.dashboard import Request
 from bench.dataset import DATASETS, TENANTS, Dataset
-from bench.report import figure
+from bench.report import figure, replace_section, table
 from bench.rig import objects
 from bench.rig.kube import Kube, rule
 from bench.rig.servers import Drover
-from bench.speed import filled_plane
+from bench.speed import PAGE, filled_plane, progress
 
 ROUNDS_PER_SECOND = 10
 # What the last quarter of a run may add to the third.
@@ -85,11 +86,21 @@ class Variety:
         return Request(path, rng.choice((None, *TENANTS)), gzip=rng.random() < 0.5)
 
 
+def outcome(resident: list[float], rounds: int) -> tuple[str, float]:
+    """From each minute's memory: a table by quarters of the run, and what the last quarter added."""
+    ends = [len(resident) * quarter // 4 for quarter in range(5)]
+    quarters = {f"{start + 1} to {end}": median(resident[start:end]) for start, end in pairwise(ends)}
+    *_, third, last = quarters.values()
+    row = ("Resident", *(figure(size, "MB") for size in quarters.values()), f"{rounds:,}")
+    return table(("Minutes", *quarters, "Rounds"), [row]), last / third - 1
+
+
 @click.command(context_settings={"show_default": True})
 @click.option("--minutes", type=click.IntRange(min=4), default=20)
 @click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Keep the control plane here.")
-def main(minutes: int, keep: Path | None) -> None:
-    """Print Drover's resident memory minute by minute. The exit status is 1 if it is still rising."""
+@click.option("--write", "page", type=PAGE, help="Replace the table in this Markdown page.")
+def main(minutes: int, keep: Path | None, page: Path | None) -> None:
+    """Print Drover's resident memory over time. The exit status is 1 if it is still rising."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     data, resident, rounds = DATASETS["small"], [], 0
     with (
@@ -99,7 +110,6 @@ def main(minutes: int, keep: Path | None) -> None:
         Drover(plane.kubeconfig, Path(scratch, "drover")) as drover,
         closing(Variety(drover, kube, data)) as variety,
     ):
-        click.echo("| Minute | Rounds | Resident | Open files |\n| --: | --: | --: | --: |")
         process, began = drover.processes()[0], time.monotonic()
         for minute in range(1, minutes + 1):
             while (now := time.monotonic()) < began + 60 * minute:
@@ -107,10 +117,11 @@ def main(minutes: int, keep: Path | None) -> None:
                 rounds += 1
                 time.sleep(max(0, now + 1 / ROUNDS_PER_SECOND - time.monotonic()))
             resident.append(process.memory_info().rss)
-            click.echo(f"| {minute} | {rounds:,} | {figure(resident[-1], 'MB')} | {process.num_fds()} |")
-    quarter = minutes // 4
-    growth = median(resident[-quarter:]) / median(resident[-2 * quarter : -quarter]) - 1
-    click.echo(f"\nThe last quarter of the run added {growth:.1%}.")
+            progress(f"Minute {minute}: {figure(resident[-1], 'MB')}, {process.num_fds()} open files")
+    text, growth = outcome(resident, rounds)
+    click.echo(text)
+    if page:
+        replace_section(page, "soak", text)
     raise SystemExit(int(growth > LEVEL))
 
 

@@ -34,6 +34,7 @@ from gateway.errors import SetupError
 STARTS = 5
 # A crowd is left out where serving it once would take longer than this.
 CROWD_SECONDS = 4
+PAGE = click.Path(exists=True, dir_okay=False, writable=True, path_type=Path)
 
 
 def progress(text: str) -> None:
@@ -161,7 +162,7 @@ def narrowed(scenario: Scenario, wanted: Sequence[str]) -> Scenario:
 @click.option(
     "--write",
     "page",
-    type=click.Path(exists=True, dir_okay=False, writable=True, path_type=Path),
+    type=PAGE,
     help="Replace the tables in this Markdown page, and the chart beside it.",
 )
 def main(
