@@ -66,5 +66,9 @@ async def _resources(caller: Caller, group: str, unless: tuple[int, ...]) -> lis
 
 EXTENSION = Extension(
     states=_DATA["states"],
-    aliases=[Alias("/oapi", _oapi), Alias("/api/v1/securitycontextconstraints", _constraints)],
+    aliases=[
+        Alias("/oapi", _oapi),
+        Alias("/api/v1/securitycontextconstraints", _constraints),
+        Alias("/api/v1/watch/securitycontextconstraints", _constraints),
+    ],
 )

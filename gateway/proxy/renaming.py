@@ -21,7 +21,7 @@ from gateway.offload import offload
 from gateway.proxy.messages import bad_gateway
 from gateway.signals import Pacer
 
-# A reply or an event is held whole while it is changed. Taking one of this size apart takes about 40 ms.
+# A reply or an event is held whole while it is changed. Taking one of this size apart takes about 30 ms.
 MAX_RENAMED_BYTES = 32 << 20
 
 _JSON = "application/json"

@@ -45,14 +45,17 @@ class Directories:
         self._management = management
         self._extend = extend
 
-    async def enter(self, identity: Identity, cluster: Cluster, root: str, namespace: str = "") -> Viewer:
-        """Wakes the cluster's cache if need be. `namespace` is the one that the request names, if any."""
+    async def enter(
+        self, identity: Identity, cluster: Cluster, root: str, namespace: str = "", type_name: str = ""
+    ) -> Viewer:
+        """Wakes the cluster's cache if need be. `namespace` and `type_name` are those that the request names."""
         live = await cluster.wake()
         types: _Directory | None = live.derived.get(self)
         if types is None:
             types = live.derived[self] = self._directory(live)
-        if types.additions and types.additions.probes.running:
-            await asyncio.wait(types.additions.probes.running)
+        probes = types.additions and types.additions.probes.running
+        if probes and not isinstance(types.named(type_name), KubeType):
+            await asyncio.wait(probes)
         await live.authority.prepare(identity, namespace)
         return Viewer(identity, live, live.authority.rights(identity), types, root)
 
@@ -139,7 +142,11 @@ class _Directory:
     def management_rights(self, identity: Identity) -> Rights | None:
         return self._management.rights(identity)
 
+    def named(self, name: str) -> Type | None:
+        """By id, else by id or plural in any case."""
+        return self.all().get(name) or self._by_any_name.get(name.lower()) or self._unlisted.get(name)
+
     def find(self, viewer: Viewer, name: str) -> Type | None:
-        """By id, else by id or plural in any case. None also for a type that is hidden from the caller."""
-        type = self.all().get(name) or self._by_any_name.get(name.lower()) or self._unlisted.get(name)
+        """None also for a type that is hidden from the caller."""
+        type = self.named(name)
         return type if type and type.visible(viewer) else None

@@ -23,7 +23,9 @@ async def serve_v1(
     call.reply_headers.append((SCHEMAS_HEADER, f"{root}/v1/schemas"))
     _override_method(call)
     type_name, *rest = segments or ["apiRoot"]
-    viewer = await directories.enter(caller.identity, caller.cluster, root, rest[0] if rest else "")
+    viewer = await directories.enter(
+        caller.identity, caller.cluster, root, rest[0] if rest else "", type_name
+    )
     type = viewer.types.find(viewer, type_name)
     if type is None:
         # Without RBAC, Drover cannot know that the caller has no right to the type.

@@ -99,7 +99,10 @@ class Derived(Computed):
             for input in spec.inputs
             if (feed := cache.feeds.get(input.type))
         ]
-        self._groups = Groups(name, spec, sources, self._row)
+        self._uncached = [
+            input for input in spec.inputs if input.type in cache.resources and input.type not in cache.feeds
+        ]
+        self._groups = Groups(name, spec, sources, {input.type for input in self._uncached}, self._row)
         self._views: WeakValueDictionary[_Scopes, _View] = WeakValueDictionary()
         self._recent: LRUCache[_Scopes, _View] = LRUCache(KEPT_VIEWS)
         self._opened = Signal()
@@ -162,12 +165,11 @@ class Derived(Computed):
 
     async def _inputs_ready(self, viewer: Viewer) -> list[str]:
         """Gives the inputs that are not being kept current."""
-        late, cache = [], self._cache
+        late = []
         for input in self._spec.inputs:
-            if (feed := cache.feeds.get(input.type)) is None:
-                if input.type in cache.resources and not input.optional:
-                    raise unavailable(f"{self.id} is made from {input.type}, which is left out of the cache")
-            elif _listable(viewer, input.type):
+            if input in self._uncached and not input.optional:
+                raise unavailable(f"{self.id} is made from {input.type}, which is left out of the cache")
+            if (feed := self._cache.feeds.get(input.type)) and _listable(viewer, input.type):
                 await feed.reflector.ready()
                 await feed.freshness.settled()
                 if feed.store.lost_since or viewer.live.cluster.connection.lost_since:
@@ -181,7 +183,8 @@ class Derived(Computed):
 
     def _loaded(self, viewer: Viewer) -> bool:
         sources = zip(self._groups.sources, self._scopes(viewer), strict=True)
-        return all(source.store.loaded for source, scope in sources if scope)
+        loaded = all(source.store.loaded for source, scope in sources if scope)
+        return loaded and all(input.optional for input in self._uncached)
 
     def counts(self, viewer: Viewer) -> bytes | None:
         view = self._view(viewer)

@@ -113,9 +113,11 @@ class Groups:
         extension: str,
         spec: ComputedType,
         sources: Sequence[Source],
+        uncached: set[str],
         shape: Callable[[str, Object], Row],
     ) -> None:
         self.sources = sources
+        self._uncached = uncached
         self._extension = extension
         self._spec = spec
         self._shape = shape
@@ -155,7 +157,7 @@ class Groups:
         known, signature = self._rows.setdefault(key, {}), tuple(sight)
         if signature not in known:
             found: dict[str, list[Any]] = {input.type: [] for input in self._spec.inputs}
-            hidden = set()
+            hidden = set(self._uncached)
             for source, (whole, visible) in zip(self.sources, sight, strict=True):
                 values = source.of(key)
                 found[source.input.type] = [value for member in visible for value in values[member]]

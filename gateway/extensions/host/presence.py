@@ -16,8 +16,8 @@ from gateway.v1.kubetype import KubeType
 from gateway.v1.links import VERB_OF_LINK
 from gateway.v1.types import Type
 
-# How long a cluster's first request waits to learn whether an object is there.
-PROBE_SECONDS = 1
+# How long a cluster's first requests wait to learn whether an object is there.
+PROBE_SECONDS = 5
 
 
 class _Switch:
@@ -82,6 +82,8 @@ class Presence:
                     actions.attach(name, action, type)
 
     def _follow(self) -> None:
+        if not self._cache.started:
+            self.probes.cancel()
         before, was_active, types = self.types, self._active, dict[str, Type]()
         self._active = {
             name: extension

@@ -3,8 +3,8 @@
 from gateway.documents import DocumentError, load_yaml
 from gateway.extensions.interface import Object, dig
 
-# Real ones take a few kilobytes. This much is parsed in about 20 ms.
-MAX_DOCUMENT_BYTES = 64 << 10
+# Real ones take a few kilobytes. This much is parsed in 25 ms at worst.
+MAX_DOCUMENT_BYTES = 32 << 10
 
 
 def document(config_map: Object, key: str) -> Object | str:
