@@ -19,9 +19,9 @@ from gateway.auth.revocation import Revocations
 from gateway.clusters.cluster import LOCAL
 from gateway.errors import ApiError, denied, not_allowed, not_found
 from gateway.explorer.pages import Pages
-from gateway.extensions.host import loader
 from gateway.extensions.host.aliases import Aliases
 from gateway.extensions.host.presence import Presence
+from gateway.extensions.interface import Extension
 from gateway.management.service import Management
 from gateway.observe.metrics import Metrics
 from gateway.observe.requests import Observed
@@ -35,9 +35,6 @@ from gateway.v1.search import serve_search
 from gateway.v3.routes import V3
 
 logger = logging.getLogger(__name__)
-
-# Their state rules must hold before the first cache starts, which is before there is an App.
-_EXTENSIONS = loader.load()
 
 
 @dataclass(slots=True)
@@ -71,12 +68,12 @@ class Address:
 
 
 class App:
-    def __init__(self, settings: Settings, management: Management) -> None:
+    def __init__(self, settings: Settings, management: Management, extensions: dict[str, Extension]) -> None:
         self._front = settings.front
         self._management = management
         self._authenticator = Authenticator(management)
         self._logins = Logins(management)
-        self._directories = Directories(management, partial(Presence, _EXTENSIONS))
+        self._directories = Directories(management, partial(Presence, extensions))
         self.revocations = Revocations(self._authenticator)
         self._sockets = Sockets(management, self._directories, self.revocations, settings.sockets_per_user)
         self._audit_reads = settings.audit_reads
@@ -85,7 +82,7 @@ class App:
         self._v3 = V3(management, self._directories, self._sockets)
         self._pages = Pages(settings.dashboard, settings.api_ui)
         self._proxy = Proxy(self.revocations)
-        self._aliases = Aliases(_EXTENSIONS)
+        self._aliases = Aliases(extensions)
         self._native_roots = {*NATIVE_ROOTS, *self._aliases.roots}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,7 +92,7 @@ class App:
         try:
             response = await self._route(call, observed, address)
         except Exception as error:
-            response = await self._failure(call, error, address.native)
+            response = await self._failure(call, error, address)
         if response is not None:
             await response(scope, receive, observed.send)
 
@@ -185,14 +182,14 @@ class App:
                 return await serve_v1(call, caller, self._directories, root, address.segments[1:])
         raise not_found("Drover serves nothing at this URL; start at /v1")
 
-    async def _failure(self, call: Call, error: Exception, native: bool) -> Response:
+    async def _failure(self, call: Call, error: Exception, address: Address) -> Response:
         if not isinstance(error, ApiError):
             logger.error("%s %r failed", call.method, call.path, exc_info=error)
             error = ApiError(500, "ServerError", "Drover failed on this request; its log says why")
-        extra = {}
+        extra = {"baseType": "error"} if address.api == "v3" else {}
         if error.status == 401:
             call.reply_headers = [header for header in call.reply_headers if header[0] != "x-api-cattle-auth"]
             call.reply_headers.append(("x-api-cattle-auth", "false"))
             # Rancher sends this one status as a string.
-            extra = {"status": "401"}
-        return status_reply(call, error) if native else await error_reply(call, error, extra)
+            extra["status"] = "401"
+        return status_reply(call, error) if address.native else await error_reply(call, error, extra)

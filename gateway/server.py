@@ -17,6 +17,7 @@ from gateway.apispec.cors import with_cors
 from gateway.app import App
 from gateway.clusters.registry import Registry
 from gateway.errors import ApiError, SetupError
+from gateway.extensions.host import loader
 from gateway.kube.credentials import Credentials
 from gateway.management.bootstrap import bootstrap
 from gateway.management.reconcile.leader import Leader
@@ -89,6 +90,8 @@ async def serve(
     gc.set_threshold(20_000, 20, 20)
     url = settings.url(sock.getsockname()[1])
     async with AsyncExitStack() as stack:
+        # Their state rules must be in place before the first object is stored.
+        extensions = loader.load()
         registry = Registry(local, settings.caches)
         stack.push_async_callback(registry.close)
         try:
@@ -106,7 +109,7 @@ async def serve(
             await _admins_granted(management)
         except ApiError as error:
             raise SetupError(f"cannot use the cluster at {local.server}: {error.message}") from error
-        app = App(settings, management)
+        app = App(settings, management, extensions)
         stack.push_async_callback(app.revocations.close)
         app.metrics.gauges["drover_leader"] = (
             "Whether this process runs the reconcilers.",

@@ -8,8 +8,8 @@ import msgspec
 
 from gateway.documents import DocumentError, load_json
 from gateway.errors import ApiError
-from gateway.shapes import Object, dig, mapping, text
-from gateway.state import helm
+from gateway.shapes import Object, mapping, text
+from gateway.state.payloads import PAYLOADS
 from gateway.v3.declarations import FIELD_PREFIX, Codec, Where
 from gateway.v3.mapper import store
 
@@ -60,7 +60,8 @@ def _guard(given: Object | None, stored: Any, where: Where) -> Object | None:
 
 
 def _release(obj: Object) -> Any:
-    return dig(obj, "data", "release") if helm.is_release("", text(obj.get("kind")), obj) else None
+    payload = PAYLOADS.get(text(obj.get("kind")).lower())
+    return payload and payload.of(obj)
 
 
 def _data(obj: Object, where: Where) -> Any:
