@@ -49,7 +49,12 @@ QUERIES = {
 BODIES = {
     "size": ("/v1/configmaps/default", {"content": b" " * (4 << 20)}, 413, "limit"),
     "JSON nesting": ("/v1/configmaps/default", {"content": b'{"a":' * 400_000}, 422, "200"),
-    "YAML nesting": ("/v1/configmaps/default", {"content": b"[" * 2_000_000, "headers": YAML}, 422, "nesting"),
+    "YAML nesting": (
+        "/v1/configmaps/default",
+        {"content": b"[" * 2_000_000, "headers": YAML},
+        422,
+        "nesting",
+    ),
     "YAML aliases": ("/v1/configmaps/default", {"content": LAUGHS, "headers": YAML}, 422, "alias"),
     "imported aliases": (APPLY, {"json": {"yaml": LAUGHS}}, 422, "alias"),
     "documents": (APPLY, {"json": {"yaml": "a: 1\n---\n" * 5000}}, 422, "1000"),
