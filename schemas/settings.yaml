@@ -22,6 +22,9 @@ Setting:
   server-url: ""
   server-version: ""
 
+# `server-version` starts with this. Below 2.13 the Dashboard falls back to older menus and detail pages.
+rancherVersion: 2.15.0
+
 # What a login page reads before anyone has logged in.
 public: [cacerts, first-login, ui-pl, ui-brand, ui-banners, ui-issues, ui-default-landing]
 readOnly: [cacerts, server-version]

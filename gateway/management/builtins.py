@@ -24,7 +24,8 @@ async def seed_builtins(state: State, defaults: Mapping[str, str]) -> None:
             fields: dict[str, Any] = {"roleTemplateNames": []} if records is state.templates else {}
             fields |= role | {"builtin": True, "rules": [_rule(rule) for rule in role.get("rules", ())]}
             work.append(_store(records, name, fields, kept=ADJUSTABLE))
-    for name, default in (declared["Setting"] | dict(defaults)).items():
+    version = {"server-version": f"{declared['rancherVersion']}-drover-{defaults['server-version']}"}
+    for name, default in (declared["Setting"] | dict(defaults) | version).items():
         stored = state.settings.by_id.get(name)
         fields = {"default": default, "value": default, "customized": False, "source": "default"}
         kept = ("value", "customized", "source") if stored and stored.customized else ()

@@ -122,7 +122,7 @@ class Fleet:
             metadata |= {key: value for key, value in msgspec.to_builtins(record.metadata).items() if value}
             spec["description"] = record.spec.description
         resource = self._state.clusters.resource
-        metadata |= {"state": state, "relationships": None}
+        metadata |= {"state": state, "relationships": []}
         return {
             "apiVersion": resource.api_version,
             "kind": resource.kind,

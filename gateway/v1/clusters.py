@@ -101,7 +101,8 @@ class Clusters(Computed):
         return [Event("change", row, None) for row in rows]
 
     def counts(self, viewer: Viewer) -> bytes | None:
-        return describe({})
+        """The Dashboard offers its cluster search only if this exceeds what its side bar holds."""
+        return describe({"": (len(self._shown(viewer)), 0, 0, 0)} if self._rights(viewer) else {})
 
     def objects(self, viewer: Viewer) -> Objects:
         rights = self._rights(viewer)

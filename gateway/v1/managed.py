@@ -4,6 +4,9 @@ A Kubernetes identity has no such rights: for it these are custom resources like
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 from gateway import data
@@ -16,17 +19,27 @@ from gateway.management.access import READ, named
 from gateway.management.admission.secrets import ProjectSecretWriter, secret_rights
 from gateway.management.admission.writer import ManagedWriter
 from gateway.management.kinds import GROUP
+from gateway.management.model import backing_namespace
 from gateway.management.records import Records
 from gateway.management.service import Management
+from gateway.query.fields import NAMESPACE
+from gateway.query.params import Query
 from gateway.query.table import Table
+from gateway.query.terms import Clause, Op, Term, equals
+from gateway.query.values import fold
 from gateway.signals import Signal
 from gateway.v1.accounts import PasswordSecrets
 from gateway.v1.computed import Computed, table_of
 from gateway.v1.kubetype import KubeType
 from gateway.v1.secrets import Secrets
-from gateway.v1.types import Methods, Viewer
+from gateway.v1.types import Listing, Methods, Viewer
 
 Describe = Callable[[Resource], str]
+
+_PROJECT_FIELDS: dict[tuple[str, ...], "attrgetter[str]"] = {
+    ("spec", "clusterName"): attrgetter("spec.cluster_name"),
+    ("spec", "displayName"): attrgetter("spec.display_name"),
+}
 
 
 class ManagedType(KubeType):
@@ -75,6 +88,27 @@ class LocalSecrets(Secrets):
 
     def objects(self, viewer: Viewer) -> Objects:
         return PasswordSecrets(super().objects(viewer), self._management, viewer)
+
+    async def list(
+        self, viewer: Viewer, query: Query, within: Sequence[Clause] = (), revision: int = 0
+    ) -> Listing:
+        clauses = tuple(tuple(self._by_project(viewer, term) for term in each) for each in query.clauses)
+        return await super().list(viewer, replace(query, clauses=clauses), within, revision)
+
+    def _by_project(self, viewer: Viewer, term: Term) -> Term:
+        """The Dashboard finds project-wide secrets by fields of their project, as if they were their own."""
+        read, rights = _PROJECT_FIELDS.get(term.field.path), self._management.rights(viewer.identity)
+        if not (read and rights):
+            return term
+        seen = rights.scope("get", GROUP, "projects", True)
+        projects = self._management.state.projects.by_id.values()
+        texts = {
+            backing_namespace(each.id): read(each)
+            for each in projects
+            if seen.allows(each.metadata.namespace, each.name)
+        }
+        passed = term.test(map(fold, texts.values()) if term.op is Op.LIKE else texts.values())
+        return equals(NAMESPACE, compress(texts, passed), term.negated)
 
 
 class NoProvisioning(Computed):
