@@ -86,7 +86,7 @@ class Variety:
         return Request(path, rng.choice((None, *TENANTS)), gzip=rng.random() < 0.5)
 
 
-def outcome(resident: list[float], rounds: int) -> tuple[str, float]:
+def outcome(resident: list[int], rounds: int) -> tuple[str, float]:
     """From each minute's memory: a table by quarters of the run, and what the last quarter added."""
     ends = [len(resident) * quarter // 4 for quarter in range(5)]
     quarters = {f"{start + 1} to {end}": median(resident[start:end]) for start, end in pairwise(ends)}

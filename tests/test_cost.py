@@ -4,19 +4,23 @@ import asyncio
 import gc
 import socket
 import tracemalloc
+from dataclasses import replace
 from random import Random
 
 import pytest
 
 from bench import wire
 from bench.dashboard import Request
+from bench.rig.kube import RBAC
 from bench.rig.objects import named
 from gateway import signals
 from gateway.cache.log import Change
 from gateway.cache.shape import Shaper
 from gateway.cache.store import Store
+from gateway.kube.client import Client
+from gateway.kube.kubeconfig import from_file
 from gateway.kube.resources import Resource
-from gateway.kube.tables import Item
+from gateway.kube.tables import Item, Source
 from gateway.query import orders
 from gateway.query.params import parse_query
 from gateway.query.run import run_query
@@ -139,6 +143,26 @@ def test_memory_levels_off_under_endless_edits_and_queries_that_never_repeat(mon
         gc.unfreeze()
     # The later edits alone hold 500 KB of text.
     assert later - earlier < 200_000
+
+
+def test_a_page_that_turns_out_too_large_is_fetched_in_parts(plane, kube, monkeypatch):
+    monkeypatch.setattr("gateway.kube.tables.MAX_PAGE_BYTES", 30_000)
+    roles = replace(THINGS, group=RBAC, kind="ClusterRole", plural="clusterroles")
+
+    async def names_by_page():
+        client = Client(from_file(plane.kubeconfig))
+        try:
+            pages = Source(client, roles).pages()
+            return [[item.object["metadata"]["name"] for item in page.entries()] async for page in pages]
+        finally:
+            await client.close()
+
+    pages = asyncio.run(names_by_page())
+    listed = [role["metadata"]["name"] for role in kube.list(f"{RBAC}/v1", "ClusterRole")]
+    assert len(pages) > 2
+    assert [name for page in pages for name in page if name.startswith("system:")] == [
+        name for name in listed if name.startswith("system:")
+    ]
 
 
 def test_long_lists_that_callers_abandon_leave_nothing_behind(drover, kube, ns):

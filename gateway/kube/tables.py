@@ -20,6 +20,10 @@ METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 FIRST_PAGE_ROWS = 250
 PAGE_BYTES = 3 << 20
 MAX_PAGE_ROWS = 2000
+# A page is decoded in one go, and only its rows can be limited. One that grows past this is asked for in parts.
+MAX_PAGE_BYTES = 16 << 20
+_MIN_PAGE_ROWS = 5
+_PAGE_STEP = 8
 
 Columns = list[dict[str, Any]]
 
@@ -100,11 +104,18 @@ class Source:
         return with_query(self.resource.path(), {"includeObject": include, **params})
 
     async def page(self, limit: int, token: str = "", accept: str = TABLE) -> tuple[Listing, int]:
-        """A page and its size in bytes."""
-        reply = await self.client.request(
-            "GET", self._target(limit=limit, **{"continue": token}), accept=accept
-        )
-        return decode_any_depth(_decode_listing, reply.body), len(reply.body)
+        """A page, with fewer rows than `limit` if they are very large, and its size in bytes."""
+        chunks, size = [], 0
+        target = self._target(limit=limit, **{"continue": token})
+        async with self.client.open("GET", target, accept=accept) as response:
+            async for chunk in response.content.iter_any():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > MAX_PAGE_BYTES and limit > _MIN_PAGE_ROWS:
+                    break
+            else:
+                return decode_any_depth(_decode_listing, b"".join(chunks)), size
+        chunks.clear()
+        return await self.page(max(limit // _PAGE_STEP, _MIN_PAGE_ROWS), token, accept)
 
     async def pages(self, accept: str = TABLE) -> AsyncGenerator[Listing]:
         """One consistent list. The server prepares each page while the caller works on the one before."""
@@ -113,8 +124,9 @@ class Source:
             while True:
                 listing, size = await coming
                 if token := listing.metadata.next:
-                    rows = PAGE_BYTES * len(listing.rows or listing.items or ()) // size
-                    coming = asyncio.ensure_future(self.page(min(max(rows, 5), MAX_PAGE_ROWS), token, accept))
+                    count = len(listing.rows or listing.items or ())
+                    rows = min(PAGE_BYTES * count // size, count * _PAGE_STEP, MAX_PAGE_ROWS)
+                    coming = asyncio.ensure_future(self.page(max(rows, _MIN_PAGE_ROWS), token, accept))
                 yield listing
                 if not token:
                     return
