@@ -25,6 +25,11 @@ variables:
     expression: "variables.project.substring(variables.project.indexOf(':') + 1)"
   - name: oldName
     expression: "variables.oldProject.substring(variables.oldProject.indexOf(':') + 1)"
+  - name: sameSecurity
+    expression: >-
+      [variables.labels, variables.oldLabels].all(labels, labels.all(key,
+        !string(key).startsWith('pod-security.kubernetes.io/') ||
+        variables.labels[?key] == variables.oldLabels[?key]))
   - name: projects
     expression: "authorizer.group('management.cattle.io').resource('projects')"
 validations:
@@ -33,10 +38,10 @@ validations:
       variables.project == variables.oldProject || variables.project == '' ||
       variables.projects.name(variables.name).check('manage-namespaces').allowed()
   # A namespace in no project has the name "", which only a right on all projects covers.
-  - message: moving a namespace needs the right to manage the namespaces of the project that it leaves
+  - message: moving a namespace needs the right to manage the namespaces of the project that it leaves, or of the cluster if that project has a quota
     expression: >-
       variables.project == variables.oldProject || oldObject == null ||
-      variables.projects.name(variables.oldName).check('manage-namespaces').allowed()
+      variables.projects.name(variables.oldName).check('release-namespaces').allowed()
   - message: the label field.cattle.io/projectId must name the project in the annotation of that name
     expression: >-
       string(variables.labels[?'field.cattle.io/projectId'].orValue('')) in
@@ -51,11 +56,14 @@ validations:
       variables.projects.name(variables.name).check('manage-quotas').allowed()
   - message: changing the Pod Security labels of a project's namespace needs the verb updatepsa on the project
     expression: >-
-      (variables.project == '' && variables.oldProject == '') ||
-      [variables.labels, variables.oldLabels].all(labels, labels.all(key,
-        !string(key).startsWith('pod-security.kubernetes.io/') ||
-        variables.labels[?key] == variables.oldLabels[?key])) ||
+      (variables.project == '' && variables.oldProject == '') || variables.sameSecurity ||
       variables.projects.name(variables.name).check('updatepsa').allowed()
+  # A project's owner can bind themselves inside a namespace, and keeps that right when it leaves the project.
+  - message: changing the Pod Security labels of a namespace in no project needs a cluster-wide right to write it
+    expression: >-
+      variables.project != '' || oldObject == null || variables.sameSecurity ||
+      ['patch', 'update'].exists(verb,
+        authorizer.group('').resource('namespaces').name(object.metadata.name).check(verb).allowed())
   - message: this namespace is reserved for Drover, and cannot be in a project
     expression: >-
       !variables.reserved || (variables.project in ['', variables.oldProject] &&

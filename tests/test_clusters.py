@@ -117,6 +117,13 @@ def test_a_submitted_kubeconfig_may_not_name_files_or_commands(api, remote, uniq
     assert error["fieldName"] == "kubeconfig" and cause in error["message"]
 
 
+def test_a_cluster_registered_again_has_its_default_project(api, remote, register):
+    ok(api.delete(register(remote.text)["links"]["remove"]))
+    id = register(remote.text)["id"]
+    [project] = ok(api.get(f"/v3/projects?clusterId={id}&name=Default"))["data"]
+    assert ok(api.get(f"/v3/cluster/{id}/namespaces/default"))["projectId"] == project["id"]
+
+
 def test_a_name_is_unique_and_local_stays(api, remote):
     refused(api.post("/v3/clusters", json={"name": "local", "kubeconfig": remote.text}), 422, "NotUnique")
     refused(api.post("/v3/clusters", json={"name": "new"}), 422, "MissingRequired")
@@ -159,6 +166,15 @@ def test_a_credential_is_replaced_under_the_same_id(api, kube, remote, register,
     )
 
 
+def test_an_owner_replaces_the_credential_but_not_the_address(api, remote, register, person):
+    cluster, owner = register(remote.text), person("user")
+    ok(bind(api, owner, "cluster-owner", cluster["id"]))
+    for key, scheme in ("server", "https"), ("proxy-url", "http"):
+        text = edited(remote.text, cluster={key: f"{scheme}://127.0.0.1:{free_port()}"})
+        refused(owner.http.put(cluster["links"]["update"], json={"kubeconfig": text}), 403)
+    ok(owner.http.put(cluster["links"]["update"], json={"kubeconfig": remote.text}))
+
+
 def test_a_right_in_one_cluster_gives_nothing_in_another(drover, api, kube, remote, register, person, unique):
     id, name = register(remote.text)["id"], unique("ns")
     root, member, stranger = f"/k8s/clusters/{id}", person("user"), person("user")
@@ -193,6 +209,20 @@ def test_a_right_in_one_cluster_gives_nothing_in_another(drover, api, kube, remo
             lambda: member.http.get("/version", headers={"Impersonate-User": "x"}).is_success, "the grant"
         )
         assert member.http.get(f"{root}/version", headers={"Impersonate-User": "x"}).status_code == 403
+
+
+def test_a_token_for_local_does_not_reach_another_cluster(drover, api, remote, register, person, unique):
+    id, owner = register(remote.text)["id"], person("user")
+    ok(bind(api, owner, "cluster-owner", id))
+    root = "/k8s/clusters/local/v1/management.cattle.io"
+    source = {"yaml": yaml.safe_dump(objects.named("v1", "ConfigMap", unique(), "default"))}
+    for client in api, owner.http:
+        scoped = bearer(drover, ok(client.post("/v3/tokens", json={"clusterId": "local"}))["token"])
+        refused(scoped.post(f"{root}.clusters/{id}?action=apply", json=source), 404)
+    binding = {"clusterName": id, "roleTemplateName": "cluster-owner", "userName": person().id}
+    url = f"{root}.clusterroletemplatebindings/{id}"
+    assert scoped.post(url, json=binding).status_code in (403, 404)
+    ok(owner.http.post(url, json=binding))
 
 
 def test_a_lost_cluster_affects_no_other_and_recovers(api, remote, register):

@@ -187,6 +187,18 @@ def test_roles_are_written_only_within_ones_own_rights(api, person, unique):
     refused(api.delete("/v3/globalroles/user"), 403)
 
 
+def test_owning_every_other_cluster_is_not_enough_to_write_a_template(api, person, unique):
+    role = ok(
+        api.post("/v3/globalroles", json={"name": unique(), "inheritedClusterRoles": ["cluster-owner"]})
+    )
+    manager = person("roles-manage", role["id"])
+    template = ok(api.post("/v3/roletemplates", json={"name": unique(), "context": "cluster"}))
+    secrets = {"rules": [{"verbs": ["get"], "apiGroups": [""], "resources": ["secrets"]}]}
+    refused(manager.http.put(template["links"]["update"], json=secrets), 403)
+    ok(bind(api, manager, "cluster-owner", "local"))
+    ok(manager.http.put(template["links"]["update"], json=secrets))
+
+
 def test_an_edited_template_reaches_its_members(api, team, person, unique):
     def rules(resource):
         return [{"verbs": ["list"], "apiGroups": [""], "resources": [resource]}]
@@ -222,6 +234,15 @@ def test_the_raw_api_is_no_way_round_projects(team, unique):
         namespace = named("v1", "Namespace", name)
         namespace["metadata"]["annotations"] = {PROJECT: project}
         assert team.member.http.post("/api/v1/namespaces", json=namespace).status_code == 422
+
+
+def test_leaving_a_project_is_no_way_round_pod_security(api, kube, team, unique):
+    name = add_namespace(api, team.id, unique("ns"))["id"]
+    rule = {"verbs": ["patch"], "apiGroups": [""], "resources": ["namespaces"]}
+    kube.grant(team.owner.id, [rule], name)
+    wait_for(lambda: move(team.owner, name, None).is_success, "the move")
+    security = {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}}
+    assert patch_namespace(team.owner, name, security).status_code == 422
 
 
 def test_the_guard_covers_subresources_and_spares_other_namespaces(kube, team, ns, user, as_user):
@@ -297,7 +318,23 @@ def test_a_quota_is_shared_out_and_never_exceeded(api, kube, person, unique):
     owner = person()
     ok(bind(api, owner, "project-owner", project))
     refused(owner.http.put(url, json={"resourceQuota": {"limit": {"pods": "100"}}}), 403)
+    refused(owner.http.delete(url), 403)
+    answers(owner.http, f"/api/v1/namespaces/{first}/pods")
+    assert move(owner, first, None).status_code == 422
+    inverted = {"containerDefaultResourceLimit": {"requestsCpu": "2", "limitsCpu": "1"}}
+    refused(owner.http.put(url, json=inverted), 422, "MaxLimitExceeded")
     assert ok(owner.http.put(url, json={"description": "ours"}))["description"] == "ours"
+
+
+def test_a_quota_annotation_too_deep_to_read_counts_as_none(api, kube, unique):
+    quota = {"limit": {"pods": "2"}}
+    project = make_project(api, unique(), resourceQuota=quota, namespaceDefaultResourceQuota=quota)
+    name, notes = unique("ns"), {PROJECT: project, QUOTA: '{"x":' + "[" * 50_000}
+    body = {"name": name, "projectId": project, "annotations": notes}
+    refused(api.post("/v3/cluster/local/namespaces", json=body), 422)
+    kube.create(named("v1", "Namespace", name) | {"metadata": {"name": name, "annotations": notes}})
+    answers(api, f"/api/v1/namespaces/{name}/resourcequotas/drover-project")
+    assert name in ids(api, "/v3/cluster/local/namespaces")
 
 
 def test_project_secrets_are_copied_and_deleting_a_project_deletes_no_data(api, kube, person, unique):
@@ -323,6 +360,28 @@ def test_project_secrets_are_copied_and_deleting_a_project_deletes_no_data(api, 
         "annotations", {}
     )
     assert kube.exists(copy) and not kube.list("rbac.authorization.k8s.io/v1", "RoleBinding", name)
+
+
+def test_a_project_secret_replaces_no_secret_of_someone_elses(api, kube, unique):
+    project, name = make_project(api, unique()), unique("ns")
+    add_namespace(api, project, name)
+
+    def share(secret):
+        ok(api.post(f"/v3/project/{project}/secrets", json={"name": secret, "data": {"key": "b3Vycw=="}}))
+
+    def labels_of_copy(secret):
+        share(secret)
+        answers(api, f"/api/v1/namespaces/{name}/secrets/{secret}")
+        return kube.get(named("v1", "Secret", secret, name))["metadata"]["labels"]
+
+    theirs = []
+    for secret, labels in ("drover-token", {}), ("cloned", labels_of_copy("first")):
+        obj = named("v1", "Secret", secret, name) | {"stringData": {"key": "theirs"}}
+        obj["metadata"]["labels"] = labels
+        theirs.append(kube.create(obj))
+        share(secret)
+    labels_of_copy("last")
+    assert [kube.get(each)["data"] for each in theirs] == [each["data"] for each in theirs]
 
 
 def test_a_service_user_has_only_tokens(drover, api, team, unique):

@@ -16,6 +16,8 @@ class Identity:
     impersonation: tuple[tuple[str, str], ...] = ()
     # One of Drover's users who holds the global role admin.
     admin: bool = False
+    # One of Drover's users whose token is limited to this cluster: only their roles in it count.
+    limit: str = ""
 
     @property
     def local(self) -> bool:

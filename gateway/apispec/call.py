@@ -33,6 +33,8 @@ class Front:
     public_url: str = ""
     trusted_proxies: Sequence[Network] = ()
     allowed_origins: frozenset[str] = frozenset()
+    # Rancher's api-ui puts its event handlers in attributes.
+    inline_handlers: bool = False
 
     def trusts(self, address: str) -> bool:
         try:

@@ -35,6 +35,9 @@ _ALWAYS = [
     (b"x-content-type-options", b"nosniff"),
 ]
 SCHEMAS_HEADER = "x-api-schemas"
+# What a browser's page holds of a /v1 collection, unless the URL gives a size.
+PAGE_ROWS = 100
+MAX_PAGE_ROWS = 1000
 EXPLORER_PATH = "/api-ui/1.1.11"
 _PAGE_POLICY = (
     "default-src 'self'; script-src 'self' 'nonce-{}'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -225,7 +228,8 @@ async def _html(call: Call, content: bytes | Collection) -> Parts:
     nonce = secrets.token_hex(16)
     schemas = dict(call.reply_headers).get(SCHEMAS_HEADER, "")
     start = _PAGE_START.format(assets=call.base + EXPLORER_PATH, nonce=nonce, schemas=schemas).encode()
-    call.reply_headers.append(("content-security-policy", _PAGE_POLICY.format(nonce)))
+    handlers = "; script-src-attr 'unsafe-inline'" if call.front.inline_handlers else ""
+    call.reply_headers.append(("content-security-policy", _PAGE_POLICY.format(nonce) + handlers))
     yield [start]
     async for piece in _json(content):
         # In JSON, "<" stands only inside strings, where this escape means the same and cannot end the script.

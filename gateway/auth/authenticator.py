@@ -1,6 +1,6 @@
 """Decides who a credential belongs to in the cluster that a request addresses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gateway.access.identity import Identity
 from gateway.apispec.call import Call
@@ -84,6 +84,8 @@ class Authenticator:
                 raise unauthorized()
             identity: Identity | None = management.access.identity(user)
             assert identity
+            if token.cluster_name:
+                identity = replace(identity, limit=token.cluster_name)
             if cluster is None or not management.may_enter(identity, cluster):
                 raise (not_found if identity.admin else denied)(
                     f"there is no cluster {cluster_id!r} that you may use"

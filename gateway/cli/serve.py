@@ -135,7 +135,7 @@ def serve(
         tls=not no_tls,
         tls_ca=tls_ca,
         tls_files=(tls_cert, tls_key) if tls_cert and tls_key else None,
-        front=Front(public_url, trusted_proxy, allow_origin),
+        front=Front(public_url, trusted_proxy, allow_origin, inline_handlers=bool(api_ui)),
         caches=CachePolicy(frozenset(name.lower() for name in no_cache), frozenset(warm), idle_seconds),
         attach=attach,
         dashboard=dashboard,

@@ -204,6 +204,10 @@ class Client:
 
 
 def unreachable(error: Exception) -> ApiError:
+    return unavailable(f"cannot reach the cluster's API server: {cause_of(error)}")
+
+
+def cause_of(error: Exception) -> str:
     """Says what went wrong without the URLs that aiohttp's messages hold; a proxy's may have a password."""
     if isinstance(error, TimeoutError):
         cause = "it did not answer in time"
@@ -215,7 +219,7 @@ def unreachable(error: Exception) -> ApiError:
         cause = error.strerror or type(error).__name__
     else:
         cause = "the connection broke"
-    return unavailable(f"cannot reach the cluster's API server: {cause}")
+    return cause
 
 
 def _session(reuse: bool) -> aiohttp.ClientSession:

@@ -54,7 +54,13 @@ class Access:
         return known[1]
 
     def holdings(self, identity: Identity) -> Holdings:
-        return self.roles.of([identity.user, *identity.groups])
+        held, limit = self.roles.of([identity.user, *identity.groups]), identity.limit
+        if not limit:
+            return held
+        return Holdings(
+            clusters={id: names for id, names in held.clusters.items() if id == limit},
+            projects={id: names for id, names in held.projects.items() if id.startswith(f"{limit}:")},
+        )
 
     def rights(self, identity: Identity) -> Rights:
         """The same object for as long as the grants stay the same."""

@@ -50,26 +50,36 @@ class Escalation:
         _require(
             held, [*role.rules, *(rule for rules in role.namespaced_rules.values() for rule in rules)], what
         )
-        self._everywhere(identity, self._access.roles.closure(role.inherited_cluster_roles), what)
+        self._downstream(identity, self._access.roles.closure(role.inherited_cluster_roles), what)
 
     def template(self, identity: Identity, template: RoleTemplate) -> None:
         """For writing a template, which may be bound in any cluster."""
-        if not identity.admin:
-            inherited = self._access.roles.closure(template.role_template_names)
-            self._everywhere(identity, [template, *inherited], f"the role {template.name!r}")
+        if identity.admin:
+            return
+        templates = [template, *self._access.roles.closure(template.role_template_names)]
+        what = f"the role {template.name!r}"
+        self._downstream(identity, templates, what)
+        # Inherited cluster roles do not hold in the local cluster.
+        local = self._access.holdings(identity).clusters.get(LOCAL, set())
+        self._covered(templates, local, self._global_rules(identity), what)
 
-    def _everywhere(self, identity: Identity, templates: list[RoleTemplate], what: str) -> None:
+    def _downstream(self, identity: Identity, templates: list[RoleTemplate], what: str) -> None:
+        own = self._access.roles.global_roles(self._access.holdings(identity).global_roles)
+        inherited = {name for role in own for name in role.inherited_cluster_roles}
+        self._covered(templates, inherited, self._management_part(identity), what)
+
+    def _covered(
+        self, templates: list[RoleTemplate], own: set[str], rules: list[PolicyRule], what: str
+    ) -> None:
+        """By the caller's `own` templates and further `rules`."""
         roles = self._access.roles
-        own = roles.global_roles(self._access.holdings(identity).global_roles)
-        inherited = [name for role in own for name in role.inherited_cluster_roles]
         if unheld := {each.name for each in templates if each.external} - {
-            each.name for each in roles.closure(inherited)
+            each.name for each in roles.closure(own)
         }:
             raise denied(
                 f"{what} gives the ClusterRole {min(unheld)!r}, which you do not hold in every cluster"
             )
-        held = [*roles.rules(inherited), *self._management_part(identity)]
-        _require(held, (rule for each in templates for rule in each.rules), what)
+        _require([*roles.rules(own), *rules], (rule for each in templates for rule in each.rules), what)
 
     async def binding(
         self, identity: Identity, names: Iterable[str], cluster: str, project: str = ""

@@ -9,7 +9,7 @@ from gateway.cache.row import Row
 from gateway.clusters.cluster import LOCAL, Cluster
 from gateway.clusters.registry import Registry
 from gateway.errors import ApiError
-from gateway.kube.client import MERGE_PATCH, with_query
+from gateway.kube.client import MERGE_PATCH, Client, with_query
 from gateway.management.kinds import NAMESPACES, digest, ensure_namespace, is_reserved, remove_namespace
 from gateway.management.model import Metadata, Record, backing_namespace
 from gateway.management.quotas import PROJECT_ID, container_limits, requested_quota, share_out
@@ -34,7 +34,7 @@ def by_project(cluster_id: str, rows: Iterable[Row]) -> dict[str, list[Metadata]
     return found
 
 
-async def assign(cluster: Cluster, namespace: str, project_id: str | None, version: str) -> None:
+async def assign(client: Client, namespace: str, project_id: str | None, version: str) -> None:
     """Put a namespace into a project or, with None, into none, unless it has changed since `version`."""
     label = project_id and project_id.partition(":")[2]
     metadata = {
@@ -43,9 +43,16 @@ async def assign(cluster: Cluster, namespace: str, project_id: str | None, versi
         "resourceVersion": version,
     }
     path = NAMESPACES.path(name=namespace)
-    await cluster.connection.client.attempt(
-        "PATCH", path, {"metadata": metadata}, unless=404, content_type=MERGE_PATCH
-    )
+    await client.attempt("PATCH", path, {"metadata": metadata}, unless=404, content_type=MERGE_PATCH)
+
+
+async def release(client: Client, project_id: str) -> None:
+    """Take all of a project's namespaces out of it."""
+    selector = f"{PROJECT_ID}={project_id.partition(':')[2]}"
+    found = await client.call("GET", with_query(NAMESPACES.path(), {"labelSelector": selector}))
+    for namespace in (item["metadata"] for item in found["items"]):
+        if namespace.get("annotations", {}).get(PROJECT_ID) == project_id:
+            await assign(client, namespace["name"], None, "")
 
 
 class Projects:
@@ -78,7 +85,7 @@ class Projects:
             for each in filter(None, namespaces):
                 found = await cluster.connection.client.attempt("GET", NAMESPACES.path(name=each), unless=404)
                 if found and PROJECT_ID not in found["metadata"].get("annotations", {}):
-                    await assign(cluster, each, project_id, "")
+                    await assign(cluster.connection.client, each, project_id, "")
         await state.clusters.patch(cluster.id, {"status": {"projectsSeeded": True}})
 
     async def purge(self, project_id: str, cluster: Cluster | None) -> None:
@@ -86,13 +93,7 @@ class Projects:
         await self._state.project_bindings.remove_all(lambda binding: binding.project_name == project_id)
         await remove_namespace(self._state.client, backing_namespace(project_id))
         if cluster and not cluster.connection.error:
-            selector = f"{PROJECT_ID}={project_id.partition(':')[2]}"
-            found = await cluster.connection.client.call(
-                "GET", with_query(NAMESPACES.path(), {"labelSelector": selector})
-            )
-            for namespace in (item["metadata"] for item in found["items"]):
-                if namespace.get("annotations", {}).get(PROJECT_ID) == project_id:
-                    await assign(cluster, namespace["name"], None, "")
+            await release(cluster.connection.client, project_id)
 
     async def admit_namespace(self, cluster_id: str, obj: dict[str, Any]) -> None:
         """Refuse a namespace whose quota its project has no room for, before it is written."""

@@ -52,7 +52,7 @@ def amounts(limits: Limits, keys: Iterable[str], field: str) -> dict[str, Decima
 def requested_quota(namespace: Metadata) -> dict[str, Decimal]:
     try:
         asked = msgspec.json.decode(namespace.annotations.get(QUOTA) or "null", type=Quota | None)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise invalid_body(f"cannot read the namespace's quota: {error}", "resourceQuota") from error
     return amounts(asked.limit if asked else {}, QUOTA_KEYS, "resourceQuota")
 

@@ -71,6 +71,8 @@ class Management:
 
     def may_enter(self, identity: Identity, cluster: Cluster) -> bool:
         """Whether one of Drover's users may address a cluster at all. What they may do there is up to its RBAC."""
-        if identity.admin or cluster is self.registry.local:
+        if cluster is self.registry.local:
             return True
+        if identity.admin:
+            return identity.limit in ("", cluster.id)
         return not cluster.connection.attached and cluster.id in self.access.member_of(identity)

@@ -15,7 +15,7 @@ from joserfc.jwk import KeySet
 from msgspec import Struct
 
 from gateway.errors import ApiError, SetupError
-from gateway.kube.client import unreachable
+from gateway.kube.client import cause_of
 from gateway.shapes import Object, dig, text
 from gateway.signals import Answers
 from gateway.sso.config import LOOPBACK, Config, is_private
@@ -229,7 +229,7 @@ class Provider:
                     if len(body) > MAX_REPLY_BYTES:
                         raise Outage(f"its {what} sent more than {MAX_REPLY_BYTES} bytes")
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Outage(unreachable(error).message.partition(": ")[2]) from error
+            raise Outage(cause_of(error)) from error
         try:
             document = msgspec.json.decode(body)
         except (ValueError, RecursionError):

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -46,21 +46,27 @@ class Sockets:
         self.revocations = revocations
         self._per_user = per_user
 
-    async def serve(self, call: Call, send: Send, caller: Caller, root: str) -> None:
+    @contextmanager
+    def slot(self, caller: Caller) -> Iterator[None]:
+        """Count one of a user's sockets, of any API."""
         user = caller.identity.cluster, caller.identity.user
         if self.open[user] >= self._per_user:
             raise ApiError(429, "TooManyRequests", f"a user may have at most {self._per_user} sockets open")
         self.open[user] += 1
         try:
+            yield
+        finally:
+            self.open[user] -= 1
+            if not self.open[user]:
+                del self.open[user]
+
+    async def serve(self, call: Call, send: Send, caller: Caller, root: str) -> None:
+        with self.slot(caller):
             channel: Channel = call.scope["extensions"][EXTENSION]
             await call.receive()
             await send({"type": "websocket.accept"})
             with self.revocations.guarding(caller, partial(channel.cut, _POLICY_VIOLATION)):
                 await _Socket(self, call, channel, caller, root).run()
-        finally:
-            self.open[user] -= 1
-            if not self.open[user]:
-                del self.open[user]
 
 
 class _Socket:

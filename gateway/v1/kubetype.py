@@ -17,12 +17,13 @@ from gateway.cache.store import Store
 from gateway.cache.tally import describe
 from gateway.clusters.writer import Objects, Writer
 from gateway.errors import ApiError, not_allowed
-from gateway.kube.client import Reply
+from gateway.kube.client import JSON, Reply
 from gateway.kube.resources import Resource, object_id
-from gateway.kube.tables import TABLE, single_item
+from gateway.kube.tables import TABLE, revision_of, single_item
 from gateway.query.params import Query
 from gateway.query.run import run_query
 from gateway.query.terms import Clause
+from gateway.signals import paced
 from gateway.times import format_time
 from gateway.v1.attributes import attributes_of
 from gateway.v1.links import Linker
@@ -33,6 +34,7 @@ from gateway.v1.writes import send_write
 # Sets of rights, and base URLs for each, for which derived answers are kept.
 _KEPT_RIGHTS = 256
 _KEPT_ROOTS = 4
+_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 
 
 @dataclass
@@ -182,15 +184,29 @@ class KubeType(Type):
                 revision = None
         if revision is not None and not await feed.freshness.exists(revision):
             raise TooOld("the cluster has not reached it")
-        rows = [*filter(None, map(view, store.table.rows()))] if interest.snapshot else []
+        held = store.table.rows() if interest.snapshot else []
         # The API server would test a selector on labels that a cut-down row hides.
         selector = "" if sight.bare else interest.selector
         start = store.revision if revision is None else revision
-        return Cursor(store.log, feed.history, start, view, selector, interest.bookmarks), rows
+        cursor = Cursor(store.log, feed.history, start, view, selector, interest.bookmarks)
+        return cursor, [seen async for row in paced(held) if (seen := view(row))]
 
     async def get(self, viewer: Viewer, namespace: str, name: str) -> Outcome:
+        """The API server always judges the caller. It need not send an object that the cache has unchanged."""
         writer = self.objects(viewer)
+        if row := await self._cached(namespace, name):
+            reply = await writer.get(namespace, name, accept=_METADATA)
+            metadata = reply.json()["metadata"]
+            if (metadata.get("uid"), revision_of(metadata.get("resourceVersion"))) == (row.uid, row.revision):
+                return Outcome(row, reply.status, reply.warnings)
         return self.outcome(await writer.get(namespace, name, {"includeObject": "Object"}, TABLE))
+
+    async def _cached(self, namespace: str, name: str) -> Row | None:
+        """A GET prints a custom resource's dates otherwise than a list, and an aggregated API may vary by caller."""
+        feed, resource = self.feed, self.resource
+        if feed and feed.reflector.holds_objects and not (resource.definition or resource.aggregated):
+            return (await feed.reflector.ready()).table.get(object_id(namespace, name))
+        return None
 
     async def write(self, call: Call, viewer: Viewer, namespace: str, name: str) -> Outcome:
         reply = await send_write(call, self.objects(viewer), self.resource, namespace, name)

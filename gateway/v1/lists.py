@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 from urllib.parse import urlencode
 
 from gateway.apispec.call import Call
-from gateway.apispec.replies import Collection
+from gateway.apispec.replies import MAX_PAGE_ROWS, PAGE_ROWS, Collection, reply_format
 from gateway.cache.row import Row
 from gateway.errors import ApiError
 from gateway.query.fields import NAME, NAMESPACE, label_field
@@ -31,6 +32,8 @@ Weigh = Callable[[Row], int]
 async def list_collection(call: Call, viewer: Viewer, type: Type, namespace: str) -> Collection:
     params = call.params
     query, revision = parse_query(params), _revision(call.param("revision"))
+    if not query.summary_only and reply_format(call) == "html":
+        query = replace(query, size=min(query.size or PAGE_ROWS, MAX_PAGE_ROWS))
     listing = await type.list(viewer, query, await narrowing(viewer, type, namespace, params), revision)
     page, url = listing.page, call.base + call.path
     call.warn(listing.warning)

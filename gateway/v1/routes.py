@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from gateway.apispec.call import Call
-from gateway.apispec.replies import SCHEMAS_HEADER, empty, reply
+from gateway.apispec.replies import SCHEMAS_HEADER, empty, reply, reply_format
 from gateway.auth.authenticator import Caller
 from gateway.errors import bad_request, denied, not_allowed, not_found
 from gateway.kube.resources import object_id
@@ -31,6 +31,8 @@ async def serve_v1(
         # Without RBAC, Drover cannot know that the caller has no right to the type.
         if refusal := viewer.live.authority.refusal(viewer.identity):
             raise refusal
+        if reply_format(call) == "html":
+            raise not_found(f"there is no type {type_name!r} that you may use")
         return empty(call, 404)
     if "" in rest or len(rest) > (3 if type.namespaced else 1):
         raise not_found(f"this is not the URL of a {type.id} or of its collection")

@@ -7,7 +7,7 @@ now, and a stream whose rights have changed is started again from where it had g
 import asyncio
 import logging
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -52,13 +52,9 @@ async def subscribe(context: Context, send: Send, catalog: Catalog, sockets: Soc
         types = [type for type in stored if type.watched_unasked(context)]
     if not types:
         raise not_found("resourceTypes names no type that can be watched here")
-    user = caller.identity.cluster, caller.identity.user
-    if sockets.open[user] >= sockets._per_user:
-        raise ApiError(429, "TooManyRequests", f"a user may have at most {sockets._per_user} sockets open")
     channel: Channel = call.scope["extensions"][EXTENSION]
     socket = _Socket(context, types, channel)
-    sockets.open[user] += 1
-    try:
+    with sockets.slot(caller), closing(socket):
         # Before the handshake ends, so that the client misses nothing that it does after it.
         await socket.follow()
         await call.receive()
@@ -70,11 +66,6 @@ async def subscribe(context: Context, send: Send, catalog: Catalog, sockets: Soc
                     pass
             finally:
                 serving.cancel()
-    finally:
-        socket.close()
-        sockets.open[user] -= 1
-        if not sockets.open[user]:
-            del sockets.open[user]
 
 
 @dataclass

@@ -4,9 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from gateway.clusters.cluster import LOCAL
-from gateway.errors import ApiError, invalid_body, not_allowed
+from gateway.errors import ApiError, denied, invalid_body, not_allowed
+from gateway.kube.credentials import Credentials
 from gateway.management.admission.guard import Guard, Request, required
-from gateway.management.kinds import ensure_namespace
+from gateway.management.kinds import GROUP, ensure_namespace
 from gateway.management.model import Cluster, ClusterStatus
 from gateway.management.registration import FINALIZER, parse_kubeconfig
 
@@ -46,7 +47,9 @@ class ClusterGuard(Guard[Cluster]):
         if text:
             if not isinstance(text, str) or new.name == LOCAL:
                 raise invalid_body("kubeconfig takes a file's text, for any cluster but local", "kubeconfig")
-            await parse_kubeconfig(text)
+            credentials = await parse_kubeconfig(text)
+            if old:
+                await _check_address(request, old, credentials)
             if not request.dry_run:
                 new.status.credential_secret = await management.registrations.store_credential(new.name, text)
 
@@ -79,6 +82,15 @@ class ClusterGuard(Guard[Cluster]):
                 async with asyncio.timeout(_SETTLE_SECONDS):
                     await registrations.changed.until(lambda: registrations.connected(new))
                     await _usable(request, new.name, first=old is None)
+
+
+async def _check_address(request: Request, old: Cluster, given: Credentials) -> None:
+    """A cluster's owner may replace its credential, but not choose what Drover dials."""
+    management = request.management
+    if not management.access.rights(request.identity).scope("create", GROUP, "clusters", False):
+        stored = await parse_kubeconfig(await management.registrations.kubeconfig(old))
+        if (given.server, given.proxy) != (stored.server, stored.proxy):
+            raise denied("changing a cluster's server or proxy needs the right to register clusters")
 
 
 async def _usable(request: Request, id: str, first: bool) -> None:

@@ -32,18 +32,14 @@ class ProjectGuard(Guard[Project]):
         fixed(old.spec, new.spec, cluster_name="clusterId")
         new.status, new.spec.resource_quota.used_limit = old.status, old.spec.resource_quota.used_limit
         _check(new)
-        # A quota is the cluster's limit on the project, so the project's own owners cannot lift it.
-        in_cluster = request.management.access.rights(request.identity).scope(
-            "update", GROUP, "projects", True
-        )
-        if new.spec.resource_quota.limit != old.spec.resource_quota.limit and not in_cluster.allows(
-            old.metadata.namespace
-        ):
-            raise denied("changing a project's quota needs the right to manage all of the cluster's projects")
+        if new.spec.resource_quota.limit != old.spec.resource_quota.limit:
+            _require_cluster_right(request, old, "update")
 
     async def delete(self, request: Request, old: Project) -> None:
         if old.metadata.labels.get(SYSTEM_PROJECT) == "true":
             raise not_allowed("the System project cannot be deleted")
+        if old.spec.resource_quota.limit:
+            _require_cluster_right(request, old, "delete")
 
     async def written(self, request: Request, old: Project | None, new: Project | None) -> None:
         management = request.management
@@ -62,6 +58,15 @@ class ProjectGuard(Guard[Project]):
                 )
 
 
+def _require_cluster_right(request: Request, project: Project, verb: str) -> None:
+    """A quota is the cluster's limit on the project, so the project's own owners cannot lift it."""
+    scope = request.management.access.rights(request.identity).scope(verb, GROUP, "projects", True)
+    if not scope.allows(project.metadata.namespace):
+        raise denied(
+            f"changing or lifting a project's quota needs the right to {verb} all of the cluster's projects"
+        )
+
+
 def _check(project: Project) -> None:
     spec = project.spec
     required(spec.display_name, "name")
@@ -75,6 +80,12 @@ def _check(project: Project) -> None:
     spec.container_default_resource_limit = {
         key: spec.container_default_resource_limit[key] for key in limits
     }
+    for resource in "Cpu", "Memory":
+        if (limit := limits.get(f"limits{resource}")) is not None and limits.get(
+            f"requests{resource}", 0
+        ) > limit:
+            message = f"requests{resource} may not exceed limits{resource}"
+            raise ApiError(422, "MaxLimitExceeded", message, "containerDefaultResourceLimit")
     for key in sorted(total.keys() ^ default.keys()):
         field = _DEFAULT if key in total else _TOTAL
         raise ApiError(422, "MissingRequired", f"{field} needs a limit for {key} too", field)

@@ -114,7 +114,7 @@ class ClusterReconciler:
                     each.labels.get(PROJECT_ID) != project_id.partition(":")[2]
                     and not each.deletion_timestamp
                 ):
-                    await assign(cluster, each.name, project_id, each.resource_version)
+                    await assign(cluster.connection.client, each.name, project_id, each.resource_version)
         return done
 
     async def _add_projects(

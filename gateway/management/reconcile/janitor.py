@@ -8,6 +8,7 @@ from gateway.errors import ApiError
 from gateway.kube.client import Client, with_query
 from gateway.management.kinds import CREDENTIAL, SECRETS, SYSTEM_NAMESPACE, remove_namespace
 from gateway.management.model import Cluster, Record
+from gateway.management.projects import release
 from gateway.management.reconcile.cluster import remove_everything
 from gateway.management.registration import CLUSTER_LABEL, parse_kubeconfig
 from gateway.management.service import Management
@@ -55,12 +56,15 @@ async def sweep(management: Management) -> None:
 
 async def finish_removal(management: Management, record: Cluster) -> None:
     state, id = management.state, record.name
+    projects = [each for each in state.projects.by_id.values() if each.metadata.namespace == id]
     try:
         client = Client(await parse_kubeconfig(await management.registrations.kubeconfig(record)))
         try:
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 await client.call("GET", "/version")
             clean = await remove_everything(client, id)
+            for project in projects:
+                await release(client, project.id)
         finally:
             await client.close()
     except (ApiError, TimeoutError):
@@ -70,7 +74,7 @@ async def finish_removal(management: Management, record: Cluster) -> None:
             "Cluster %s keeps what Drover put there: delete what is labelled %s=%s", id, CLUSTER_LABEL, id
         )
     await management.registrations.drop_credential(record.status.credential_secret)
-    for project in [each for each in state.projects.by_id.values() if each.metadata.namespace == id]:
+    for project in projects:
         await state.projects.delete(project.name, id)
         await management.projects.purge(project.id, None)
     await state.cluster_bindings.remove_all(lambda binding: binding.metadata.namespace == id)

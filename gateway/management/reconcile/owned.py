@@ -9,13 +9,16 @@ from typing import Any
 from gateway.errors import ApiError
 from gateway.kube.client import Client, with_query
 from gateway.kube.resources import Resource
-from gateway.management.kinds import DIGEST, digest, manifest
+from gateway.management.kinds import DIGEST, SECRETS, digest, manifest
 from gateway.management.registration import CLUSTER_LABEL
+from gateway.quantities import parse_quantity
 
 logger = logging.getLogger(__name__)
 
 _PARALLEL_WRITES = 8
 _PAGE_ROWS = 250
+# A label with the digest of an object's namespace and name. A copy that someone makes has Drover's labels too.
+_PLACE = "drover.cattle.io/place"
 
 # (kind, namespace, name)
 Key = tuple[Resource, str, str]
@@ -57,6 +60,8 @@ class Owned:
                 for obj in page["items"] if page else ():
                     metadata = obj["metadata"]
                     key = resource, metadata.get("namespace", ""), metadata["name"]
+                    if not _is_ours(obj, key):
+                        continue
                     intact = all(_holds(obj.get(name), value) for name, value in wanted.get(key, {}).items())
                     present[key] = _Present(metadata["labels"][DIGEST] if intact else "", metadata["labels"])
                 if not (token := page and page["metadata"].get("continue")):
@@ -114,6 +119,7 @@ class Owned:
         labels = metadata["labels"] = metadata.get("labels", {}) | {
             CLUSTER_LABEL: self._cluster_id,
             DIGEST: digest(content),
+            _PLACE: digest(key[1:]),
         }
         obj = manifest(resource, name, namespace, metadata=metadata, **fields)
         path = resource.path(namespace, name)
@@ -121,12 +127,8 @@ class Owned:
             "POST", resource.path(namespace), obj, unless=409
         ):
             current = await self._client.attempt("GET", path, unless=404)
-            # Drover's names start with "drover", so only a copied Secret can meet someone else's object.
-            if (
-                current
-                and not name.startswith("drover")
-                and DIGEST not in current["metadata"].get("labels", {})
-            ):
+            # Drover chooses every name but a Secret's, so only that can meet someone else's object.
+            if current and resource is SECRETS and not _is_ours(current, key):
                 raise ApiError(409, "AlreadyExists", "an object of that name exists and is not Drover's")
             if current:
                 obj["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"]
@@ -138,10 +140,17 @@ class Owned:
         self._present[key] = _Present(labels[DIGEST], labels)
 
 
+def _is_ours(obj: Mapping[str, Any], key: Key) -> bool:
+    return bool(obj["metadata"].get("labels", {}).get(_PLACE) == digest(key[1:]))
+
+
 def _holds(actual: Any, wanted: Any) -> bool:
     """Whether a stored value is the wanted one, allowing for fields that the API server adds."""
     if isinstance(wanted, Mapping):
         return all(_holds((actual or {}).get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list | tuple):
         return len(actual or ()) == len(wanted) and all(map(_holds, actual or (), wanted))
+    # The API server respells quantities.
+    if isinstance(actual, str) and isinstance(wanted, str) and (amount := parse_quantity(wanted)) is not None:
+        return parse_quantity(actual) == amount
     return bool(actual == wanted or not (actual or wanted))

@@ -58,7 +58,7 @@ def wanted_rbac(
                     for rule in rules
                     if not rule.non_resource_urls and (guarded or not _writes_namespaces(rule))
                 ]
-            elif verbs := verbs_on(roles.rules([template]), "projects", PROJECT_VERBS):
+            elif verbs := _guard_verbs(roles.rules([template]), releases=True):
                 rules.append(PolicyRule(verbs=verbs, api_groups=(GROUP,), resources=("projects",)))
             external = [each.name for each in roles.closure([template]) if each.external]
             made[template, in_project] = (
@@ -86,7 +86,8 @@ def wanted_rbac(
                 outside = [
                     rule for rule in cluster_wide_part(rules) if guarded or not _writes_namespaces(rule)
                 ]
-                if verbs := verbs_on(rules, "projects", PROJECT_VERBS):
+                record = roles.state.project(project_id)
+                if verbs := _guard_verbs(rules, releases=not (record and record.spec.resource_quota.limit)):
                     outside.append(
                         PolicyRule(
                             verbs=verbs,
@@ -97,6 +98,12 @@ def wanted_rbac(
                     )
                 plan.bind(subject, plan.role(f"{project}-{template}", outside))
     return plan.objects
+
+
+def _guard_verbs(rules: list[PolicyRule], releases: bool) -> tuple[str, ...]:
+    """A namespace that leaves a project leaves its quota too, so that is a verb of its own."""
+    verbs = verbs_on(rules, "projects", PROJECT_VERBS)
+    return (*verbs, "release-namespaces") if releases and "manage-namespaces" in verbs else verbs
 
 
 def _writes_namespaces(rule: PolicyRule) -> bool:
