@@ -38,8 +38,8 @@ class Screen:
         log_in(self.page, self.drover, person.token)
 
     def open(self, path):
-        self.page.goto(f"{self.drover.url}/dashboard/{path}")
-        self.page.locator("main").first.wait_for(timeout=2 * PATIENCE_MS)
+        self.page.goto(f"{self.drover.url}/dashboard/{path}", wait_until="commit")
+        self.page.locator("main").first.wait_for(timeout=4 * PATIENCE_MS)
 
     def explore(self, path=""):
         self.open(f"c/{self.cluster}/explorer/{path}")

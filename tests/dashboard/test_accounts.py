@@ -37,7 +37,9 @@ def test_the_first_login_replaces_the_random_password(new_drover, page, strict):
     random = re.search(r"Password: +(\w+)", new_drover.log)[1]
     # Before it shows the form, the Dashboard tries admin/admin.
     strict.allow(NO_SESSION, "^401 POST .*/v1-public/login")
-    page.goto(new_drover.url)
+    # The setup page adds a notification before the Dashboard has made the key to store it with.
+    strict.allow("^error Unable to save notification")
+    ui.open("")
     expect(ui.part("first-login-message")).to_be_visible()
     ui.part("local-login-password").locator("input").fill(random)
     ui.part("login-submit").click()

@@ -41,6 +41,8 @@ def test_drover_pages_sorts_and_searches_a_list(ui, kube, ns):
     ui.shows(*names[:100])
     ui.part("pagination-next").click()
     ui.shows(*names[100:])
+    ui.part("pagination-first").click()
+    ui.shows(*names[:100])
     ui.search("settings-01")
     ui.shows(*names[10:20])
     ui.page.locator("th", has_text=re.compile(r"^\s*Name\b")).click()

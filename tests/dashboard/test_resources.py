@@ -66,6 +66,8 @@ def test_a_config_map_is_made_by_form_and_edited_as_yaml(ui, kube, ns):
     ui.field("Name").fill("flags")
     ui.part("input-kv-item-key-0").first.fill("colour")
     ui.set_yaml("green")
+    # The form takes in its rows after 500 ms. The page's timers fire in order, however busy it is.
+    ui.page.evaluate("new Promise((done) => setTimeout(done, 600))")
     ui.part("form-save").click()
     expect(ui.row("flags")).to_contain_text("colour")
     assert kube.get(made)["data"] == {"colour": "green"}
