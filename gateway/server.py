@@ -85,9 +85,7 @@ async def serve(
     loop.set_exception_handler(_report_loop_error)
     # Until there is a listener to drain.
     loop.add_signal_handler(signal.SIGTERM, task.cancel)
-    # Loading makes many short-lived objects and few cycles, so the collector can run far less often.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
     url = settings.url(sock.getsockname()[1])
     async with AsyncExitStack() as stack:
         # Their state rules must be in place before the first object is stored.

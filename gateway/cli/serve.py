@@ -1,5 +1,6 @@
 """The flags of `drover serve`."""
 
+import gc
 import ipaddress
 import os
 import re
@@ -121,6 +122,8 @@ def serve(
     With no cluster named, it starts a control plane of its own as the local cluster. Every flag can be set
     as DROVER_<FLAG>. DROVER_BOOTSTRAP_PASSWORD sets the first password of the user admin.
     """
+    # Importing and loading make many objects and few cycles, so the collector can run far less often.
+    gc.set_threshold(20_000, 20, 20)
     from gateway.apispec.call import Front
     from gateway.cli.startup import run
     from gateway.clusters.cluster import CachePolicy
