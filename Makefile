@@ -1,6 +1,6 @@
 PYTHON ?= python3
 # Test processes. Each has a control plane of its own, and spends much of its time waiting for it.
-JOBS ?= 2
+JOBS ?= 3
 BIN := .venv/bin
 DASHBOARD := dashboard/dist/index.html
 

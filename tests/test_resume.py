@@ -15,6 +15,7 @@ from gateway.cache.history import MAX_REPLAYS
 from gateway.clusters.authority import MAX_STALE_SECONDS
 from gateway.embedded.install import APISERVER
 from gateway.embedded.plane import ControlPlane
+from gateway.subscribe.socket import PING_SECONDS
 from tests.sockets import add, label, outline, subscribe, upstream_watches, version
 
 TYPE = "podtemplate"
@@ -296,6 +297,7 @@ def test_an_outage_marks_answers_then_refuses_them_and_loses_no_event(cluster, f
 
         cluster.start(APISERVER)
         cluster.wait_ready()
+        time.sleep(max(0, began + PING_SECONDS + 1 - time.monotonic()))
         kube.delete(obj)
         socket.expect("remove", "a")
         assert socket.pings[0]["data"].keys() == {"type", "links", "version"}
