@@ -128,9 +128,12 @@ def _spreads(result: Result, by_server: dict[str, Samples]) -> Iterable[str]:
 
 
 def _worst(results: list[Result]) -> str:
-    """Only for rows that have no targets of their own."""
-    ratios = [(ratio, each.row.name) for each in results if (ratio := each.ratio) and not each.row.ahead]
-    return f"The worst ratio is {_times(min(ratios)[0])}: {min(ratios)[1]}." if ratios else ""
+    """Nothing where every row has a target of its own."""
+    compared = [each for each in results if each.ratio]
+    if all(each.row.ahead for each in compared):
+        return ""
+    ratio, name = min((each.ratio or 0, each.row.name) for each in compared)
+    return f"The worst ratio is {_times(ratio)}: {name}."
 
 
 def _problems(results: list[Result]) -> str:
