@@ -41,12 +41,24 @@ def test_events_echo_the_watch_and_carry_the_object_as_a_list_shows_it(socket, k
 
 def test_a_duplicate_start_and_an_unmatched_stop_get_no_reply(socket, kube, ns):
     socket.watch(TYPE, namespace=ns)
-    socket.send(TYPE, namespace=ns, resourceVersion="1")
+    socket.send(TYPE, namespace=ns)
     socket.send(TYPE, namespace="another", stop=True)
     socket.watch("limitrange", namespace=ns)
     add(kube, ns, "a")
     add(kube, ns, "b")
     assert outline(socket.take(2)) == ["create a", "create b"]
+
+
+def test_a_start_with_a_revision_replaces_one_without(socket, kube, ns):
+    socket.watch(TYPE, namespace=ns, id="b")
+    listed = add(kube, ns, "a")
+    add(kube, ns, "b")
+    socket.expect("create", "b")
+    socket.watch(TYPE, namespace=ns)
+    socket.watch(TYPE, namespace=ns, resourceVersion=version(listed))
+    socket.send(TYPE, namespace=ns, resourceVersion="1")
+    add(kube, ns, "c")
+    assert outline(socket.take(2)) == ["create b", "create c"]
 
 
 def test_a_stop_followed_at_once_by_the_same_start_leaves_it_running(socket, kube, ns):

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
+from weakref import WeakSet
 
 import msgspec
 from starlette.types import Send
@@ -77,6 +78,8 @@ class _Socket:
         self._caller = caller
         self._root = root
         self._watches: dict[tuple[object, ...], asyncio.Task[None]] = {}
+        # The watches that began at no particular revision.
+        self._unanchored: WeakSet[asyncio.Task[None]] = WeakSet()
 
     async def run(self) -> None:
         """However it ends, no `resource.stop` is sent: the Dashboard would drop those watches for good."""
@@ -122,7 +125,16 @@ class _Socket:
             refusal = f"watch not allowed: a socket may have at most {MAX_WATCHES} watches"
             await self._send([frames.error(refusal), frames.event(b"resource.stop")])
         elif not running:
-            self._watches[request.key] = asyncio.create_task(self._watch(request))
+            self._start(request)
+        elif request.resource_version and running in self._unanchored:
+            # The Dashboard sends these in either order, and would miss what changed since its list.
+            running.cancel()
+            self._start(request)
+
+    def _start(self, request: Request) -> None:
+        task = self._watches[request.key] = asyncio.create_task(self._watch(request))
+        if not (request.resource_version or request.snapshot or request.mode) and request.query is None:
+            self._unanchored.add(task)
 
     async def _watch(self, request: Request) -> None:
         try:

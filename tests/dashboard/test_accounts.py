@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from bench.rig import objects
 from bench.rig.servers import Drover
-from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
 from tests.dashboard.rig import SERVE_DASHBOARD
 from tests.dashboard.screen import NO_SESSION, Screen
@@ -40,8 +39,6 @@ def test_the_first_login_replaces_the_random_password(new_drover, page, strict):
     strict.allow(NO_SESSION, "^401 POST .*/v1-public/login")
     # The setup page adds a notification before the Dashboard has made the key to store it with.
     strict.allow("^error Unable to save notification")
-    frames = []
-    page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(frame)))
     ui.open("")
     expect(ui.part("first-login-message")).to_be_visible()
     ui.part("local-login-password").locator("input").fill(random)
@@ -51,9 +48,6 @@ def test_the_first_login_replaces_the_random_password(new_drover, page, strict):
     ui.field("New Password").fill(NEW_PASSWORD)
     ui.field("Confirm New Password").fill(NEW_PASSWORD)
     ui.part("setup-agreement").locator(".checkbox-custom").click()
-    # The form shows a moment before the Dashboard watches the settings, which is how it learns the outcome.
-    watching = '"resource.start","resourceType":"management.cattle.io.setting","access"'
-    wait_for(lambda: page.title() and any(watching in frame for frame in frames), "the settings' watch")
     ui.part("setup-submit").click()
     expect(ui.row("local")).to_contain_text("Active")
 
