@@ -22,7 +22,16 @@ from gateway.signals import Pacer
 from gateway.subscribe.encoding import SharedEncodings
 from gateway.subscribe.messages import Frames, Request, decode_request
 from gateway.subscribe.watch import Watch
-from gateway.transport.websocket import EXTENSION, STALL_SECONDS, Channel, Gone, Stalled
+from gateway.transport.websocket import (
+    EXTENSION,
+    INTERNAL_ERROR,
+    POLICY_VIOLATION,
+    STALL_SECONDS,
+    TRY_AGAIN_LATER,
+    Channel,
+    Gone,
+    Stalled,
+)
 from gateway.v1.directory import Directories
 from gateway.v1.types import Viewer
 
@@ -30,7 +39,6 @@ logger = logging.getLogger(__name__)
 
 MAX_WATCHES = 1000
 PING_SECONDS = 30
-_POLICY_VIOLATION, _INTERNAL_ERROR, _TRY_AGAIN_LATER = 1008, 1011, 1013
 
 _FRAMES = Frames({})
 
@@ -66,7 +74,7 @@ class Sockets:
             channel: Channel = call.scope["extensions"][EXTENSION]
             await call.receive()
             await send({"type": "websocket.accept"})
-            with self.revocations.guarding(caller, partial(channel.cut, _POLICY_VIOLATION)):
+            with self.revocations.guarding(caller, partial(channel.cut, POLICY_VIOLATION)):
                 await _Socket(self, call, channel, caller, root).run()
 
 
@@ -99,7 +107,7 @@ class _Socket:
             await self._channel.send_texts(frames)
         except Stalled:
             reason = f"slow reader detected: nothing was read for {STALL_SECONDS} s; reconnect and resume"
-            self._channel.cut(_TRY_AGAIN_LATER, reason, _FRAMES.error(reason))
+            self._channel.cut(TRY_AGAIN_LATER, reason, _FRAMES.error(reason))
             raise Gone from None
 
     async def _ping(self) -> None:
@@ -145,7 +153,7 @@ class _Socket:
             pass
         except Exception:
             logger.exception("A watch on %r failed", request.resource_type)
-            self._channel.cut(_INTERNAL_ERROR, "a watch failed inside Drover; reconnect and resume")
+            self._channel.cut(INTERNAL_ERROR, "a watch failed inside Drover; reconnect and resume")
 
     async def _enter(self, request: Request, stack: ExitStack, end: Callable[[Exception], None]) -> Viewer:
         sockets, caller, root = self._sockets, self._caller, self._root

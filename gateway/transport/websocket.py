@@ -16,6 +16,8 @@ EXTENSION = "drover.channel"
 STALL_SECONDS = 10
 # How long a reader then has to reach the reason before the connection is dropped.
 LINGER_SECONDS = 30
+# Close codes.
+POLICY_VIOLATION, INTERNAL_ERROR, TRY_AGAIN_LATER = 1008, 1011, 1013
 _SHUTDOWN_SECONDS = 1
 _WRITE_BYTES = 128 << 10
 _NOT_UTF8 = 1007

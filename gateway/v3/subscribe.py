@@ -19,7 +19,16 @@ from gateway.clusters.cluster import LOCAL
 from gateway.errors import ApiError, not_found
 from gateway.signals import Signal, until
 from gateway.subscribe.socket import Sockets
-from gateway.transport.websocket import EXTENSION, STALL_SECONDS, Channel, Gone, Stalled
+from gateway.transport.websocket import (
+    EXTENSION,
+    INTERNAL_ERROR,
+    POLICY_VIOLATION,
+    STALL_SECONDS,
+    TRY_AGAIN_LATER,
+    Channel,
+    Gone,
+    Stalled,
+)
 from gateway.v1.types import Interest, Stream, Viewer
 from gateway.v3.catalog import Catalog
 from gateway.v3.context import PROJECT, Context
@@ -34,7 +43,6 @@ _SETTLE_SECONDS = 0.05
 _BATCH = 32
 # No rights have this fingerprint, so a stream with it is started again even if they change back.
 _ENDED = "ended"
-_POLICY_VIOLATION, _INTERNAL_ERROR, _TRY_AGAIN_LATER = 1008, 1011, 1013
 
 _PING = b'{"name":"ping","data":{}}'
 _FRAME = b'{"name":"resource.%b","data":%b}'
@@ -59,7 +67,7 @@ async def subscribe(context: Context, send: Send, catalog: Catalog, sockets: Soc
         await socket.follow()
         await call.receive()
         await send({"type": "websocket.accept"})
-        with context.revocations.guarding(caller, partial(channel.cut, _POLICY_VIOLATION)):
+        with context.revocations.guarding(caller, partial(channel.cut, POLICY_VIOLATION)):
             serving = asyncio.create_task(socket.serve())
             try:
                 while (await call.receive())["type"] == "websocket.receive":
@@ -155,16 +163,14 @@ class _Socket:
     def _end(self, error: Exception) -> None:
         match error:
             case ApiError():
-                self._channel.cut(
-                    _POLICY_VIOLATION if error.status < 500 else _TRY_AGAIN_LATER, error.message
-                )
+                self._channel.cut(POLICY_VIOLATION if error.status < 500 else TRY_AGAIN_LATER, error.message)
             case Stalled():
-                self._channel.cut(_TRY_AGAIN_LATER, f"nothing was read for {STALL_SECONDS} s")
+                self._channel.cut(TRY_AGAIN_LATER, f"nothing was read for {STALL_SECONDS} s")
             case TooOld() | Replaced() | Gone():
-                self._channel.cut(_TRY_AGAIN_LATER, "a watch has ended; list again and reconnect")
+                self._channel.cut(TRY_AGAIN_LATER, "a watch has ended; list again and reconnect")
             case _:
                 logger.error("A /v3 watch failed", exc_info=error)
-                self._channel.cut(_INTERNAL_ERROR, "a watch failed inside Drover; reconnect")
+                self._channel.cut(INTERNAL_ERROR, "a watch failed inside Drover; reconnect")
 
     async def _ping(self) -> None:
         while True:
