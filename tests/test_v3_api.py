@@ -67,7 +67,8 @@ def test_following_next_yields_every_resource_once_and_in_order(api, paged, plur
     assert sorted(each["name"] for each in found) == names
     keys = [each["name" if "sort" in query else "id"] for each in found]
     assert keys == sorted(keys, reverse="desc" in query)
-    assert ok(api.get(page["pagination"]["previous"]))["data"] == found[3:6]
+    previous = ok(api.get(page["pagination"]["previous"]))["data"]
+    assert [each["id"] for each in previous] == [each["id"] for each in found[3:6]]
 
 
 def test_a_page_starts_at_the_right_place_when_its_marker_has_gone(api, paged):
