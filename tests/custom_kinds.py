@@ -15,3 +15,10 @@ def kinds(kube, *names):
         for definition in filter(kube.exists, made):
             kube.delete(definition)
         wait_for(lambda: not any(map(kube.exists, made)), "the kinds to go")
+
+
+def followed(api, *types):
+    """A new kind refuses watches for a moment. Until Drover's is taken, its lists warn and wait for no write."""
+    for type in types:
+        url = f"/v1/{type}"
+        wait_for(lambda url=url: (reply := api.get(url)).is_success and "warning" not in reply.headers, type)

@@ -9,6 +9,7 @@ import pytest
 from bench.rig.objects import named
 from bench.rig.waiting import wait_for
 from tests.people import PASSWORD, add_namespace, answers, bind, make_person, make_project, ok, refused
+from tests.rights import allowed
 
 MERGE = {"Content-Type": "application/merge-patch+json"}
 PROJECT = "field.cattle.io/projectId"
@@ -24,8 +25,13 @@ def team(drover, api, unique):
     for name, role in ("owner", "project-owner"), ("member", "project-member"), ("reader", "read-only"):
         who = make_person(drover, api, unique(name), "user")
         ok(bind(api, who, role, team.id))
-        answers(who.http, f"/api/v1/namespaces/{team.ns}/pods")
+        allowed(who.http, "list", "pod", team.ns)
         setattr(team, name, who)
+    # A role becomes several bindings, which arrive one by one.
+    for who in team.owner, team.member:
+        allowed(who.http, "create", "configmap", team.ns)
+        allowed(who.http, "create", "namespace")
+    allowed(team.owner.http, "list", "rbac.authorization.k8s.io.rolebinding", team.ns)
     # A new admission policy takes a moment to come into force.
     wait_for(
         lambda: move(team.member, team.ns, team.other, dry=True).status_code == 422, "the namespace guard"
@@ -307,7 +313,8 @@ def test_a_quota_is_shared_out_and_never_exceeded(api, kube, person, unique):
         return wait_for(lambda: kube.list("v1", "ResourceQuota", namespace), "a quota")[0]["spec"]["hard"]
 
     assert (hard(first), hard(second)) == ({"pods": "4"}, {"pods": "5"})
-    assert kube.list("v1", "LimitRange", first)[0]["spec"]["limits"][0]["default"] == {"cpu": "500m"}
+    [limits] = wait_for(lambda: kube.list("v1", "LimitRange", first), "the default limits")
+    assert limits["spec"]["limits"][0]["default"] == {"cpu": "500m"}
     greedy = named("v1", "Namespace", "z" + third)
     greedy["metadata"]["annotations"] = {PROJECT: project, QUOTA: json.dumps({"limit": {"pods": "99"}})}
     kube.create(greedy)
@@ -319,7 +326,7 @@ def test_a_quota_is_shared_out_and_never_exceeded(api, kube, person, unique):
     ok(bind(api, owner, "project-owner", project))
     refused(owner.http.put(url, json={"resourceQuota": {"limit": {"pods": "100"}}}), 403)
     refused(owner.http.delete(url), 403)
-    answers(owner.http, f"/api/v1/namespaces/{first}/pods")
+    allowed(owner.http, "patch", "namespace", first)
     assert move(owner, first, None).status_code == 422
     inverted = {"containerDefaultResourceLimit": {"requestsCpu": "2", "limitsCpu": "1"}}
     refused(owner.http.put(url, json=inverted), 422, "MaxLimitExceeded")
@@ -334,7 +341,7 @@ def test_a_quota_annotation_too_deep_to_read_counts_as_none(api, kube, unique):
     refused(api.post("/v3/cluster/local/namespaces", json=body), 422)
     kube.create(named("v1", "Namespace", name) | {"metadata": {"name": name, "annotations": notes}})
     answers(api, f"/api/v1/namespaces/{name}/resourcequotas/drover-project")
-    assert name in ids(api, "/v3/cluster/local/namespaces")
+    wait_for(lambda: name in ids(api, "/v3/cluster/local/namespaces"), "the namespace to be listed")
 
 
 def test_project_secrets_are_copied_and_deleting_a_project_deletes_no_data(api, kube, person, unique):
@@ -355,11 +362,12 @@ def test_project_secrets_are_copied_and_deleting_a_project_deletes_no_data(api, 
 
     ok(api.delete(f"/v3/projects/{project}"))
     answers(member.http, f"/api/v1/namespaces/{name}/secrets", 403)
+    wait_for(lambda: not kube.list("rbac.authorization.k8s.io/v1", "RoleBinding", name), "the bindings to go")
     namespace = kube.get(named("v1", "Namespace", name))
     assert namespace["status"]["phase"] == "Active" and PROJECT not in namespace["metadata"].get(
         "annotations", {}
     )
-    assert kube.exists(copy) and not kube.list("rbac.authorization.k8s.io/v1", "RoleBinding", name)
+    assert kube.exists(copy)
 
 
 def test_a_project_secret_replaces_no_secret_of_someone_elses(api, kube, unique):

@@ -7,7 +7,8 @@ from bench.differential.world import workload
 from bench.rig import objects
 from bench.rig.kube import rule
 from bench.rig.objects import named
-from bench.rig.waiting import wait_for
+from tests.people import answers
+from tests.rights import allowed
 
 
 def apply(client, documents, namespace=None):
@@ -68,6 +69,7 @@ def test_a_file_may_use_what_it_defines_further_down(api, kube, unique):
     assert reply.json()["data"][0]["spec"]["priority"] == 7
     for made in definition(), ranking:
         kube.delete(made)
+    answers(api, f"/v1/schemas/{group}.thing", 404)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,7 @@ def test_a_failure_part_way_names_what_was_applied_and_what_was_not(api, unique)
 
 def test_a_file_is_applied_with_the_callers_rights(kube, ns, user, as_user):
     kube.grant(user, [rule("create", "configmaps")], ns)
-    wait_for(lambda: as_user.get("/v1/schemas/configmap").is_success, "the right")
+    allowed(as_user, "create", "configmap", ns)
     refused = apply(as_user, [config("a"), named("v1", "Secret", "s")], ns)
     assert (refused.status_code, kube.exists(config("a", ns))) == (403, False)
     assert apply(as_user, [config("a", a="1")], ns).status_code == 200

@@ -12,6 +12,9 @@ from bench.rig import objects
 from bench.rig.kube import RBAC, rule
 from bench.rig.objects import named
 from bench.rig.waiting import wait_for
+from tests.custom_kinds import followed, kinds
+from tests.people import answers
+from tests.rights import allowed
 
 MERGE = {"Content-Type": "application/merge-patch+json"}
 
@@ -31,11 +34,11 @@ def config(kube, ns):
 def things(kube, api, unique):
     """The URL of a custom type that Drover first meets while it runs."""
     group = f"{unique('g')}.example.com"
-    definition = kube.crd(group, "Thing")
     url = f"/v1/{group}.things"
-    wait_for(lambda: api.get(url).is_success, "the new type")
-    yield url
-    kube.delete(definition)
+    with kinds(kube, f"{group}/Thing"):
+        followed(api, f"{group}.thing")
+        yield url
+    answers(api, url, 404)
 
 
 def create_things(api, things, ns, specs):
@@ -218,7 +221,7 @@ def test_a_dry_run_writes_nothing(api, kube, config, ns, method):
 
 def test_each_kind_of_patch_works_and_needs_only_the_right_to_patch(kube, config, ns, user, as_user):
     kube.grant(user, [rule("patch", "configmaps")], ns)
-    wait_for(lambda: as_user.get("/v1/schemas/configmap").is_success, "the right")
+    allowed(as_user, "patch", "configmap", ns)
     patches = {
         "strategic-merge-patch+json": {"data": {"b": "1"}},
         "merge-patch+json": {"data": {"c": "1"}},
@@ -236,13 +239,12 @@ def test_each_kind_of_patch_works_and_needs_only_the_right_to_patch(kube, config
 
 
 def test_a_delete_gives_back_an_object_that_lingers(api, kube, ns):
-    pod = objects.pod(ns, "p")
-    pod["metadata"]["finalizers"] = ["example.com/hold"]
-    kube.create(pod)
+    # It waits for its node's kubelet. A leaving pod with no node would soon be marked as failed.
+    pod = kube.create(objects.pod(ns, "p", node=ns))
     reply = api.post(f"/v1/pods/{ns}/p?_method=DELETE")
     assert (reply.status_code, reply.json()["metadata"]["state"]["name"]) == (200, "terminating")
     assert "deletionTimestamp" in api.get(f"/v1/pods/{ns}").json()["data"][0]["metadata"]
-    kube.patch(pod, {"metadata": {"finalizers": None}})
+    kube.delete(pod)
 
 
 def test_a_bad_write_is_refused_with_its_cause_and_changes_nothing(api, kube, config, ns):

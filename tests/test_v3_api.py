@@ -10,6 +10,7 @@ from bench.rig.kube import rule
 from bench.rig.objects import config_map, named
 from bench.rig.waiting import wait_for
 from tests.people import add_namespace, answers, bind, make_person, make_project, ok, refused
+from tests.rights import allowed
 from tests.v3_rig import CLUSTER, act, container, new_project
 from tests.v3_rig import project as project
 
@@ -32,7 +33,8 @@ def paged(api, kube, unique):
 def member(drover, api, project, unique):
     who = make_person(drover, api, unique("member"), "user")
     ok(bind(api, who, "project-member", project.id))
-    answers(who.http, f"/api/v1/namespaces/{project.ns}/pods")
+    allowed(who.http, "create", "configmap", project.ns)
+    allowed(who.http, "create", "namespace")
     return who
 
 
@@ -175,7 +177,7 @@ def test_a_namespace_outside_the_project_is_invisible_to_its_urls(api, kube, pro
 def test_links_actions_and_methods_follow_the_callers_rights(api, project, member, person, unique):
     reader, stranger = person("user"), person("user")
     ok(bind(api, reader, "read-only", project.id))
-    answers(reader.http, f"/api/v1/namespaces/{project.ns}/pods")
+    allowed(reader.http, "list", "pod", project.ns)
     made = ok(project.post("workloads", member.http, name=unique(), scale=0, containers=[container()]))
     assert made["creatorId"] == member.id and "pause" in made["actions"]
     (seen,) = ok(reader.http.get(project.url(f"workloads?name={made['name']}")))["data"]
@@ -233,7 +235,7 @@ def test_import_yaml_applies_as_the_caller_and_puts_new_namespaces_in_the_projec
 def changes(socket):
     while True:
         frame = json.loads(socket.recv(30))
-        if frame["name"] != "ping" and frame["data"]["name"] != "kube-root-ca.crt":
+        if frame["name"] != "ping" and frame["data"].get("name") != "kube-root-ca.crt":
             yield frame["name"].removeprefix("resource."), frame["data"]
 
 
@@ -264,7 +266,7 @@ def test_a_socket_streams_every_type_and_closes_when_its_project_is_lost(
 ):
     who = person("user")
     binding = ok(bind(api, who, "read-only", project.id))
-    answers(who.http, f"/api/v1/namespaces/{project.ns}/pods")
+    allowed(who.http, "list", "pod", project.ns)
     with drover.websocket(
         project.url("subscribe"), additional_headers={"Authorization": f"Bearer {who.token}"}
     ) as socket:

@@ -13,6 +13,7 @@ from bench.rig import objects
 from bench.rig.kube import rule
 from bench.rig.waiting import wait_for
 from tests.people import answers, bind, ok, refused
+from tests.rights import allowed
 from tests.v3_rig import CLUSTER, act, container
 from tests.v3_rig import project as project
 
@@ -125,7 +126,8 @@ def test_a_service_that_cannot_be_written_is_reported_with_what_was_done(api, ku
     who, name = person("user"), unique()
     ok(bind(api, who, "read-only", project.id))
     kube.grant(who.id, [rule("create", "deployments", "apps")], project.ns)
-    answers(who.http, f"/api/v1/namespaces/{project.ns}/pods")
+    allowed(who.http, "list", "pod", project.ns)
+    allowed(who.http, "create", "apps.deployment", project.ns)
     plain = project.post("workloads", who.http, name=unique(), scale=0, containers=[container()])
     assert plain.status_code == 201 and "was not written" in plain.headers["warning"]
     served = [container(ports=[{"containerPort": 80}])]
@@ -144,7 +146,7 @@ def test_a_deployment_pauses_redeploys_and_rolls_back(api, project, unique):
     assert made["state"] == "updating"
     (pod,) = wait_for(lambda: project.list("pods", workloadId=made["id"]), "its pod")
     assert pod["id"] not in [each["id"] for each in project.list("pods", workloadId="")]
-    (first,) = ok(api.get(made["links"]["revisions"]))["data"]
+    (first,) = wait_for(lambda: ok(api.get(made["links"]["revisions"]))["data"], "its revision")
     assert first["id"] not in [each["id"] for each in project.list("workloads")]
 
     refused(act(api, made, "resume"), 422, "InvalidAction")
