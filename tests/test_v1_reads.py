@@ -19,6 +19,7 @@ from bench.differential.reads import Reads, survey
 from bench.differential.world import GROUP, PROJECTS, ROBOT, USERS
 from bench.rig.kube import Kube
 from bench.rig.servers import Drover
+from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
 
 WIDGETS = f"{GROUP}.widgets"
@@ -34,12 +35,18 @@ def plane(tmp_path_factory):
 def kube(plane):
     with Kube(plane.kubeconfig) as client:
         world.fill(client)
+        # The API server warns of a Service that it notices before the Service's address.
+        for event in client.list("v1", "Event", fieldSelector="involvedObject.kind!=Pod"):
+            client.delete(event)
         yield client
 
 
 @pytest.fixture(scope="module")
 def drover(plane, kube, tmp_path_factory):
     with Drover(plane.kubeconfig, tmp_path_factory.mktemp("drover")) as server:
+        # An object's relationships hold the states of other types' objects.
+        with server.client() as admin:
+            wait_for(lambda: "warning" not in admin.get("/v1/counts").headers, "every type to load")
         yield server
     assert "Traceback" not in server.log, server.log
 
@@ -70,6 +77,11 @@ def id_of(obj):
 
 def ids(collection):
     return [row["id"] for row in collection["data"]]
+
+
+def unrevised(collection):
+    """A watch's bookmark moves the revision on although nothing has changed."""
+    return collection | {"revision": collection["revision"].isdigit()}
 
 
 def test_the_docs_list_exactly_the_differences_that_the_comparison_excuses():
@@ -380,17 +392,17 @@ def test_selectors_select_what_they_do_in_kubernetes(get, kube, plural, paramete
 
 def test_every_format_holds_the_same_collection(ask, get):
     path = f"/v1/{WIDGETS}/alpha?summary=spec.colour&exclude=metadata.fields"
-    expected = get(path)
-    assert yaml.safe_load(ask(path, accept="application/yaml").text) == expected
-    assert yaml.safe_load(ask(f"{path}&_format=yaml").text) == expected
-    assert get(f"{path}&_format=xml") == expected
+    expected = unrevised(get(path))
+    assert unrevised(yaml.safe_load(ask(path, accept="application/yaml").text)) == expected
+    assert unrevised(yaml.safe_load(ask(f"{path}&_format=yaml").text)) == expected
+    assert unrevised(get(f"{path}&_format=xml")) == expected
 
     *lines, blank, end = ask(path, accept="application/jsonl").text.split("\n")
     envelope, *rows, summary = map(json.loads, lines)
-    assert (envelope | {"data": rows, "summary": [summary]}, blank, end) == (expected, "", "")
+    assert (unrevised(envelope) | {"data": rows, "summary": [summary]}, blank, end) == (expected, "", "")
 
     page = ask(path, user_agent="Mozilla/5.0").text
-    assert json.JSONDecoder().raw_decode(page.partition("var data = ")[2])[0] == expected
+    assert unrevised(json.JSONDecoder().raw_decode(page.partition("var data = ")[2])[0]) == expected
 
 
 def test_replies_are_compressed_only_on_request(ask):
@@ -398,7 +410,7 @@ def test_replies_are_compressed_only_on_request(ask):
         ask("/v1/configmaps?exclude=metadata.fields", accept_encoding=how) for how in ("gzip", "identity")
     )
     assert (packed.headers["Content-Encoding"], plain.headers.get("Content-Encoding")) == ("gzip", None)
-    assert packed.json() == plain.json()
+    assert unrevised(packed.json()) == unrevised(plain.json())
 
 
 def test_markup_in_an_error_is_inert_in_html(ask):

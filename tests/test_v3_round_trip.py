@@ -21,6 +21,7 @@ from tests.v3_rig import project as project
 CATALOG = load()
 LABELS = {"app": "specimen"}
 NEVER_SCHEDULED = {"schedulerName": "none"}
+NODE_TTL = "node.alpha.kubernetes.io/ttl"
 
 
 def some(required=None, **optional):
@@ -350,6 +351,10 @@ def test_a_write_changes_only_what_differs_from_a_read(api, kube, project, uniqu
     name = kube.create(stored)["metadata"]["name"]
     if id == "namespacedServiceAccountToken":
         wait_for(lambda: "token" in kube.get(stored)["data"], "the token")
+    if id == "node":
+        wait_for(
+            lambda: NODE_TTL in kube.get(stored)["metadata"]["annotations"], "the controller's annotation"
+        )
     collection = project.url(id) if in_project else f"{CLUSTER}/{id}"
     (listed,) = wait_for(lambda: ok(api.get(collection, params={"name": name}))["data"], name)
     assert "hunter2" not in str(listed)
