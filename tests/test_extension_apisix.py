@@ -5,7 +5,7 @@ import pytest
 from bench.rig.kube import rule
 from bench.rig.objects import named
 from bench.rig.waiting import wait_for
-from tests.custom_kinds import kinds
+from tests.custom_kinds import followed, kinds
 from tests.people import answers, ok, refused
 from tests.sockets import outline, shown, subscribe
 
@@ -22,10 +22,10 @@ INPUTS = [
 
 
 @pytest.fixture(scope="module", autouse=True)
-def apisix(kube, drover, api):
+def apisix(kube, api):
     assert api.get(URL).status_code == 404
     with kinds(kube, f"{APISIX}/ApisixRoute", f"{APISIX}/ApisixUpstream"):
-        shown(drover, f"{APISIX}.apisixupstream")
+        followed(api, f"{APISIX}.apisixroute", f"{APISIX}.apisixupstream")
         yield
     answers(api, URL, 404)
 
@@ -200,14 +200,12 @@ def test_a_malformed_setting_is_named_and_inherited(api, write, ns):
     assert row["metadata"]["state"]["error"]
 
 
-def test_a_watch_follows_each_input(kube, drover, ns):
+def test_a_watch_follows_each_input(kube, drover, api, write, ns):
     name = f"{ns}_httpbin_80"
     with subscribe(drover) as socket:
         socket.watch(TYPE, namespace=ns)
-        for obj in service(ns), endpoints(ns, n1=True), upstream(ns, retries=2):
-            kube.create(obj)
-        with drover.client() as api:
-            wait_for(lambda: ok(api.get(f"/v1/{APISIX}.apisixupstreams/{ns}"))["data"], "the upstream")
+        write(service(ns), endpoints(ns, n1=True), upstream(ns, retries=2))
+        assert rows(api, ns) == {}
         kube.create(route(ns, 80))
         assert socket.expect("create", name)["data"]["retries"] == 2
 

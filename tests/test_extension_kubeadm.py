@@ -150,6 +150,7 @@ def test_join_adds_a_node_and_reset_leaves_it_unready(kube, drover, api):
         joined = socket.until(lambda frame: by_node(frame["data"], "ready").get("worker"))[-1]["data"]
         assert list(joined["endpoints"]) == ["first"]
     second = add_node(kube, "second", "10.0.0.2:6443")
+    config(api, lambda found: by_node(found, "ready").get("second"))
     config(api, lambda found: found["endpoints"].get("second") == "10.0.0.2:6443")
 
     kube.delete(named("v1", "Pod", "kube-apiserver-second", SYSTEM))

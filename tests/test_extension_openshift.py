@@ -29,7 +29,8 @@ def openshift(kube, drover, api):
     with kinds(
         kube, *names, "security.openshift.io/SecurityContextConstraint", "route.openshift.io/Newcomer"
     ):
-        shown(drover, "route.openshift.io.newcomer")
+        for name in names:
+            shown(drover, name.replace("/", ".").lower())
         yield
 
 

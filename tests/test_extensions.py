@@ -11,6 +11,7 @@ from bench.rig.kube import rule
 from bench.rig.objects import named
 from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
+from tests.custom_kinds import followed
 from tests.people import answers, ok, refused
 from tests.sockets import shown, subscribe
 
@@ -88,9 +89,9 @@ def api(drover):
 
 
 @pytest.fixture
-def operator(kube, drover, api):
+def operator(kube, api):
     definition = kube.create(yaml.safe_load((EXAMPLE / "crd.yaml").read_text()))
-    shown(drover, "backups.coverage")
+    followed(api, "example.com.backup")
     yield definition
     if kube.exists(definition):
         kube.delete(definition)
