@@ -79,6 +79,8 @@ def old(tmp_path_factory):
         ok(bind(admin, person, "read-only", far))
         answers(person.http, "/api/v1/namespaces/shop/secrets/shared")
         answers(person.http, f"/k8s/clusters/{id}/api/v1/namespaces/far/pods")
+        record = named(MANAGEMENT, "Cluster", id)
+        wait_for(lambda: kube.get(record).get("status", {}).get("projectsSeeded"), "its first projects")
 
         follow("operations.md", "Back up", cwd=directory)
         yield SimpleNamespace(**locals())
@@ -145,7 +147,8 @@ def test_a_version_1_backup_opens_is_upgraded_and_can_be_removed(tmp_path):
         )
         kube.patch(role, earlier | {"rules": [], "roleTemplateNames": [], "locked": True})
         kube.patch(named(MANAGEMENT, "Setting", "ui-pl"), earlier | {"default": "Earlier"})
-        kube.delete(named(*CRD, "features.management.cattle.io"))
+        kube.delete(features := named(*CRD, "features.management.cattle.io"))
+        wait_for(lambda: not kube.exists(features), "the kind to go")
 
         with Drover(kube.file, tmp_path / "data") as server, server.client() as admin:
             assert kube.get(users)["spec"] == current

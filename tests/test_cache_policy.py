@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import json
 import weakref
 
 import pytest
@@ -19,6 +18,7 @@ from gateway.kube.kubeconfig import from_file
 from gateway.management.service import Management
 from gateway.query.params import Query
 from gateway.v1.directory import Directories
+from tests.sockets import subscribe
 
 # A cache holds a connection for each type: about 70, so `local` alone has fewer than three times this many.
 WATCHES = 40
@@ -49,17 +49,16 @@ def connections(fleet):
 def test_a_cache_runs_while_warm_used_or_watched_and_is_released_when_idle(kube, fleet, admin, ns):
     cold = f"/k8s/clusters/{cluster_ids(fleet)['cold']}/v1"
     wait_for(lambda: connections(fleet) > 3 * WATCHES, "the warm cluster to load unasked")
-    assert admin.get("/v1/search?cluster=local&cluster=hot").json()["incomplete"] == []
+    wait_for(lambda: not admin.get("/v1/search?cluster=local&cluster=hot").json()["incomplete"], "all of it")
     resting = connections(fleet)
 
-    with fleet.websocket(f"{cold}/subscribe") as socket:
-        socket.send(json.dumps({"resourceType": "pod", "namespace": ns}))
-        assert json.loads(socket.recv(30))["name"] == "resource.start"
+    with subscribe(fleet, path=f"{cold}/subscribe") as socket:
+        socket.watch("pod", namespace=ns)
         with pytest.raises(TimeoutError):
-            socket.recv(2)
+            socket.next(2)
         wait_for(lambda: connections(fleet) > resting + WATCHES, "the watched cluster to load")
         kube.create(objects.pod(ns, "first"))
-        assert json.loads(socket.recv(30))["name"] == "resource.create"
+        socket.expect("create", "first")
     wait_for(lambda: connections(fleet) < resting + WATCHES / 2, "the release")
     assert connections(fleet) > 3 * WATCHES
 

@@ -229,7 +229,11 @@ def hanging():
             elif path == "api":
                 over.wait()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        # All clusters connect at once, and a connection that finds the queue full is a second late.
+        request_queue_size = 128
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", woken
         over.set()
