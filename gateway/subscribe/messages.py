@@ -50,6 +50,16 @@ class Request(Struct, frozen=True, rename="camel"):
     def key(self) -> tuple[object, ...]:
         return *self.echo.items(), self.debounce_ms or 0
 
+    @property
+    def for_objects(self) -> bool:
+        """It asks for each change, not for notices or a page."""
+        return self.query is None and not self.mode
+
+    @property
+    def unanchored(self) -> bool:
+        """It asks for each change from no particular revision."""
+        return self.for_objects and not (self.resource_version or self.snapshot)
+
 
 decode_request = msgspec.json.Decoder(Request).decode
 

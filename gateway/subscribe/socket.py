@@ -3,12 +3,12 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from weakref import WeakSet
+from typing import NamedTuple
 
 import msgspec
 from starlette.types import Send
@@ -43,6 +43,11 @@ PING_SECONDS = 30
 _FRAMES = Frames({})
 
 
+def channel_of(call: Call) -> Channel:
+    channel: Channel = call.scope["extensions"][EXTENSION]
+    return channel
+
+
 class Sockets:
     def __init__(
         self, management: Management, directories: Directories, revocations: Revocations, per_user: int
@@ -55,39 +60,48 @@ class Sockets:
         self.revocations = revocations
         self._per_user = per_user
 
-    @contextmanager
-    def slot(self, caller: Caller) -> Iterator[None]:
-        """Count one of a user's sockets, of any API."""
+    @asynccontextmanager
+    async def accepted(
+        self, call: Call, send: Send, caller: Caller, prepare: Callable[[], Awaitable[None]] | None = None
+    ) -> AsyncIterator[None]:
+        """A socket of any API: counted as one of its user's, and cut when their credential ends.
+
+        `prepare` runs once there is room for it, and before the handshake ends.
+        """
         user = caller.identity.cluster, caller.identity.user
         if self.open[user] >= self._per_user:
             raise ApiError(429, "TooManyRequests", f"a user may have at most {self._per_user} sockets open")
         self.open[user] += 1
         try:
-            yield
+            if prepare:
+                await prepare()
+            await call.receive()
+            await send({"type": "websocket.accept"})
+            with self.revocations.guarding(caller, partial(channel_of(call).cut, POLICY_VIOLATION)):
+                yield
         finally:
             self.open[user] -= 1
             if not self.open[user]:
                 del self.open[user]
 
     async def serve(self, call: Call, send: Send, caller: Caller, root: str) -> None:
-        with self.slot(caller):
-            channel: Channel = call.scope["extensions"][EXTENSION]
-            await call.receive()
-            await send({"type": "websocket.accept"})
-            with self.revocations.guarding(caller, partial(channel.cut, POLICY_VIOLATION)):
-                await _Socket(self, call, channel, caller, root).run()
+        async with self.accepted(call, send, caller):
+            await _Socket(self, call, caller, root).run()
+
+
+class _Running(NamedTuple):
+    request: Request
+    task: asyncio.Task[None]
 
 
 class _Socket:
-    def __init__(self, sockets: Sockets, call: Call, channel: Channel, caller: Caller, root: str) -> None:
+    def __init__(self, sockets: Sockets, call: Call, caller: Caller, root: str) -> None:
         self._sockets = sockets
         self._call = call
-        self._channel = channel
+        self._channel = channel_of(call)
         self._caller = caller
         self._root = root
-        self._watches: dict[tuple[object, ...], asyncio.Task[None]] = {}
-        # The watches that began at no particular revision.
-        self._unanchored: WeakSet[asyncio.Task[None]] = WeakSet()
+        self._watches: dict[tuple[object, ...], _Running] = {}
 
     async def run(self) -> None:
         """However it ends, no `resource.stop` is sent: the Dashboard would drop those watches for good."""
@@ -99,7 +113,7 @@ class _Socket:
                     if pacer.due():
                         await pacer.rest()
         finally:
-            for task in pinging, *self._watches.values():
+            for task in pinging, *(running.task for running in self._watches.values()):
                 task.cancel()
 
     async def _send(self, frames: Iterable[bytes]) -> None:
@@ -126,7 +140,7 @@ class _Socket:
         if request.stop:
             if running:
                 del self._watches[request.key]
-                running.cancel()
+                running.task.cancel()
                 await self._send([frames.event(b"resource.stop")])
         elif not running and len(self._watches) >= MAX_WATCHES:
             # "watch not allowed" tells the Dashboard not to try again.
@@ -134,15 +148,13 @@ class _Socket:
             await self._send([frames.error(refusal), frames.event(b"resource.stop")])
         elif not running:
             self._start(request)
-        elif request.resource_version and running in self._unanchored:
+        elif request.resource_version and running.request.unanchored:
             # The Dashboard sends these in either order, and would miss what changed since its list.
-            running.cancel()
+            running.task.cancel()
             self._start(request)
 
     def _start(self, request: Request) -> None:
-        task = self._watches[request.key] = asyncio.create_task(self._watch(request))
-        if not (request.resource_version or request.snapshot or request.mode) and request.query is None:
-            self._unanchored.add(task)
+        self._watches[request.key] = _Running(request, asyncio.create_task(self._watch(request)))
 
     async def _watch(self, request: Request) -> None:
         try:

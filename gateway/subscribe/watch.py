@@ -116,7 +116,6 @@ def _interest(request: Request, type: Type) -> Interest:
         raise bad_request(f"mode must be {CHANGES_MODE} or absent")
     if request.query is not None and request.mode:
         raise bad_request("a watch has either a mode or a query")
-    objects = request.query is None and not request.mode
     namespace, name = request.namespace or "", request.id or ""
     if type.namespaced and "/" in name:
         prefix, _, name = name.partition("/")
@@ -124,7 +123,7 @@ def _interest(request: Request, type: Type) -> Interest:
             raise bad_request("the id is in another namespace than the one named")
         namespace = prefix
     selector = (request.selector or "").strip()
-    snapshot = objects and bool(request.snapshot)
+    snapshot = request.for_objects and bool(request.snapshot)
     resuming = request.resource_version and request.query is None and not snapshot
     return Interest(
         namespace=namespace if type.namespaced else "",
@@ -133,5 +132,5 @@ def _interest(request: Request, type: Type) -> Interest:
         labels=parse_label_selector(selector),
         revision=revision_of(request.resource_version) if resuming else None,
         snapshot=snapshot,
-        bookmarks=objects and bool(request.bookmarks),
+        bookmarks=request.for_objects and bool(request.bookmarks),
     )

@@ -9,7 +9,6 @@ import logging
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from starlette.types import Send
 
@@ -18,9 +17,8 @@ from gateway.cache.history import TooOld
 from gateway.clusters.cluster import LOCAL
 from gateway.errors import ApiError, not_found
 from gateway.signals import Signal, until
-from gateway.subscribe.socket import Sockets
+from gateway.subscribe.socket import Sockets, channel_of
 from gateway.transport.websocket import (
-    EXTENSION,
     INTERNAL_ERROR,
     POLICY_VIOLATION,
     STALL_SECONDS,
@@ -60,14 +58,9 @@ async def subscribe(context: Context, send: Send, catalog: Catalog, sockets: Soc
         types = [type for type in stored if type.watched_unasked(context)]
     if not types:
         raise not_found("resourceTypes names no type that can be watched here")
-    channel: Channel = call.scope["extensions"][EXTENSION]
-    socket = _Socket(context, types, channel)
-    with sockets.slot(caller), closing(socket):
-        # Before the handshake ends, so that the client misses nothing that it does after it.
-        await socket.follow()
-        await call.receive()
-        await send({"type": "websocket.accept"})
-        with context.revocations.guarding(caller, partial(channel.cut, POLICY_VIOLATION)):
+    with closing(_Socket(context, types, channel_of(call))) as socket:
+        # The streams open before the handshake ends, so that the client misses nothing that it does after it.
+        async with sockets.accepted(call, send, caller, prepare=socket.follow):
             serving = asyncio.create_task(socket.serve())
             try:
                 while (await call.receive())["type"] == "websocket.receive":
