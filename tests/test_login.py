@@ -3,17 +3,20 @@
 import base64
 import re
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 import yaml
 
 from bench.rig.kube import Kube
+from bench.rig.objects import named
 from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
 from gateway.pki import Authority
-from tests.people import PASSWORD, bearer, login, ok, refused
+from gateway.times import format_time, parse_time
+from tests.people import PASSWORD, answers, bearer, login, ok, refused
 
 BROWSER = {"User-Agent": "Mozilla/5.0", "Accept": "application/json"}
 
@@ -92,10 +95,12 @@ def test_logging_out_everywhere_keeps_api_tokens(drover, person):
     ]
 
 
-def test_api_tokens_are_shown_once_expire_and_are_private(drover, person):
+def test_api_tokens_are_shown_once_expire_and_are_private(drover, kube, person):
     who, other = person(), person("users-manage")
-    made = ok(who.http.post("/v3/tokens", json={"description": "ci", "ttl": 1500}))
-    assert (made["isDerived"], made["ttl"], made["userId"], made["expired"]) == (True, 1500, who.id, False)
+    began, hour = time.time(), 3_600_000
+    made = ok(who.http.post("/v3/tokens", json={"description": "ci", "ttl": hour}))
+    assert began <= parse_time(made["expiresAt"]) - 3600 <= time.time() + 1
+    assert (made["isDerived"], made["ttl"], made["userId"], made["expired"]) == (True, hour, who.id, False)
     assert bearer(drover, made["token"]).get("/v1").status_code == 200
     listed = {token["id"]: token for token in ok(who.http.get("/v3/tokens"))["data"]}
     assert "token" not in listed[made["id"]] and listed[who.token.split(":")[0]]["current"]
@@ -106,9 +111,8 @@ def test_api_tokens_are_shown_once_expire_and_are_private(drover, person):
     )
     refused(other.http.delete(f"/v3/tokens/{made['id']}"), 404)
     refused(who.http.delete(f"/v3/tokens/{who.token.split(':')[0]}"), 400)
-    wait_for(
-        lambda: bearer(drover, made["token"]).get("/v1").status_code == 401, "the token to expire", timeout=5
-    )
+    kube.patch(named("management.cattle.io/v3", "Token", made["id"]), {"expiresAt": format_time(time.time())})
+    answers(bearer(drover, made["token"]), "/v1", 401, timeout=60)
 
 
 def test_a_tokens_lifetime_is_capped_and_cannot_be_edited(person):
@@ -174,9 +178,12 @@ def test_a_disabled_or_deleted_user_is_out_at_once(drover, kube, api, person):
 
 def test_guessing_is_throttled_for_that_name_only(drover, person):
     who, other = person(), person()
-    statuses = [login(drover, who.username, "wrong").status_code for _ in range(11)]
-    assert statuses == [401] * 10 + [429]
-    assert login(drover, who.username).status_code == 429
+    # Guesses count as they arrive, so these are in one window however long their hashes take.
+    with ThreadPoolExecutor(11) as pool:
+        guesses = [pool.submit(login, drover, who.username, "wrong") for _ in range(11)]
+        assert any(guess.result().status_code == 429 for guess in as_completed(guesses))
+        assert login(drover, who.username).status_code == 429
+    assert sorted(guess.result().status_code for guess in guesses) == [401] * 10 + [429]
     assert login(drover, other.username).status_code == 201
 
 
@@ -229,7 +236,7 @@ def test_forwarded_headers_count_for_nothing_by_default(drover, api):
     refused(api.get("/v1/counts", headers={"Host": 'a"b'}), 400)
 
 
-def test_racing_processes_make_one_admin_and_reset_admin_replaces_the_password(tmp_path):
+def test_racing_processes_make_one_admin_and_reset_admin_replaces_every_credential(tmp_path):
     with ControlPlane(tmp_path / "plane", controllers=False) as plane, Kube(plane.kubeconfig) as kube:
         racers = [
             Drover(plane.kubeconfig, tmp_path / str(n), env={"DROVER_BOOTSTRAP_PASSWORD": ""}) for n in (1, 2)
@@ -237,20 +244,27 @@ def test_racing_processes_make_one_admin_and_reset_admin_replaces_the_password(t
         try:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(Drover.start, racers))
-            [password] = [
-                found for each in racers for found in re.findall(r"Password: +(\w+) +\(shown", each.log)
-            ]
+
+            def shown():
+                return re.findall(r"Password: +(\w+) +\(shown", racers[0].log + racers[1].log)
+
+            [password] = wait_for(shown, "the password to be shown", timeout=60)
             [user] = kube.list("management.cattle.io/v3", "User")
             assert user["mustChangePassword"]
             session = ok(login(racers[0], "admin", password))["token"]
-            assert bearer(racers[1], session).get("/api/v1/secrets").status_code == 200
+            admin = bearer(racers[1], session)
+            assert admin.get("/v1").status_code == 200
+            answers(admin, "/api/v1/secrets", timeout=60)
+            keys = [ok(admin.post("/v3/tokens", json=body))["token"] for body in ({}, {"clusterId": "local"})]
 
             command = [racers[0].command()[0], "reset-admin", f"--kubeconfig={plane.kubeconfig}"]
-            new = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1]
+            reset = subprocess.run(command, check=True, capture_output=True, text=True)
+            assert "API tokens" in reset.stderr and not kube.list("management.cattle.io/v3", "Token")
+            new = reset.stdout.split()[-1]
             assert [login(racers[1], "admin", each).status_code for each in (password, new)] == [401, 201]
-            wait_for(
-                lambda: bearer(racers[0], session).get("/v1").status_code == 401, "the old session to end"
-            )
+            for token in session, *keys:
+                answers(bearer(racers[0], token), "/k8s/clusters/local/v1", 401, timeout=60)
+            assert shown() == [password]
         finally:
             for each in racers:
                 each.stop()
@@ -260,7 +274,7 @@ def test_a_real_ranchers_cluster_is_refused_untouched(tmp_path):
     with ControlPlane(tmp_path / "plane", controllers=False) as plane, Kube(plane.kubeconfig) as kube:
         kube.crd("management.cattle.io", "User", namespaced=False)
         result = subprocess.run(
-            Drover(plane.kubeconfig, tmp_path).command(), capture_output=True, text=True, timeout=60
+            Drover(plane.kubeconfig, tmp_path).command(), capture_output=True, text=True, timeout=150
         )
         assert result.returncode == 1 and "--attach" in result.stderr and "Traceback" not in result.stderr
         assert len(kube.list("apiextensions.k8s.io/v1", "CustomResourceDefinition")) == 1

@@ -1,6 +1,6 @@
 """Decides who a credential belongs to in the cluster that a request addresses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gateway.access.identity import Identity
 from gateway.apispec.call import Call
@@ -8,6 +8,8 @@ from gateway.auth.credential import Credential
 from gateway.auth.impersonation import impersonate
 from gateway.clusters.cluster import Cluster
 from gateway.errors import denied, not_found, unauthorized
+from gateway.management.access import Limited
+from gateway.management.accounts import Account
 from gateway.management.model import Token, User
 from gateway.management.service import Management
 from gateway.signals import Answers
@@ -30,6 +32,9 @@ class Caller:
     user: User | None = None
     # Whose credential it is. Differs from `identity` under impersonation.
     holder: str = ""
+
+    def account(self, management: Management) -> Account:
+        return Account(management, self.identity, self.token, self.credential.token)
 
     def describe(self) -> dict[str, object]:
         """For the audit log."""
@@ -85,7 +90,7 @@ class Authenticator:
             identity: Identity | None = management.access.identity(user)
             assert identity
             if token.cluster_name:
-                identity = replace(identity, limit=token.cluster_name)
+                identity = Limited.by(token, identity)
             if cluster is None or not management.may_enter(identity, cluster):
                 raise (not_found if identity.admin else denied)(
                     f"there is no cluster {cluster_id!r} that you may use"

@@ -139,6 +139,8 @@ class Logins:
 
     async def logout(self, call: Call, caller: Caller, everywhere: bool) -> Response:
         if caller.token:
+            if everywhere and caller.token.cluster_name:
+                raise denied("a token that is limited to one cluster cannot end its user's sessions")
             await self._management.tokens.records.delete(caller.token.name)
             if everywhere:
                 await self._management.users.end_sessions(caller.token.user_id)

@@ -39,7 +39,7 @@ def on_local_cluster(local: dict[str, Any], work: Callable[["Registry"], Awaitab
 @click.command("reset-admin")
 @local_cluster_options
 def reset_admin(**local: Any) -> None:
-    """Give the user admin a new password and the admin role.
+    """Give the user admin a new password and the admin role, and end all their sessions and tokens.
 
     It works on the local cluster directly, so give the same --kubeconfig, --in-cluster or --data-dir as to
     `drover serve`. Drover may be running.
@@ -50,7 +50,9 @@ def reset_admin(**local: Any) -> None:
     async def work(registry: "Registry") -> str:
         return await bootstrap.reset_admin(await Management.open(registry, install=False))
 
-    click.echo(f"New password for admin: {on_local_cluster(local, work)}")
+    password = on_local_cluster(local, work)
+    click.echo("All of admin's sessions, API tokens and kubeconfigs have stopped working.", err=True)
+    click.echo(f"New password for admin: {password}")
 
 
 @click.command()

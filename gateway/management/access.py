@@ -1,6 +1,7 @@
 """What each of Drover's users may do with management resources. Drover decides this; Kubernetes does not."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
@@ -8,14 +9,33 @@ from cachetools import LRUCache
 from gateway.access.identity import Identity
 from gateway.access.rights import CLUSTER_WIDE, UNRESTRICTED, Grants, Rights, Rule, Rules, grants_of
 from gateway.clusters.cluster import LOCAL
+from gateway.errors import denied
 from gateway.management.kinds import GROUP
-from gateway.management.model import PolicyRule, User, backing_namespace
+from gateway.management.model import PolicyRule, Token, User, backing_namespace
 from gateway.management.roles import ADMIN_ROLE, GROUP_PRINCIPAL, Holdings, Roles, verbs_on
 from gateway.management.state import State
 
 BASE_GROUPS = ("system:authenticated", "system:cattle:authenticated")
 READ = ("get", "list", "watch")
 _CHANGE = ("update", "patch", "delete")
+_OWNER = "cluster-owner"
+
+
+@dataclass(frozen=True, slots=True)
+class Limited(Identity):
+    """One of Drover's users, by a token that is limited to one cluster."""
+
+    token_name: str = ""
+
+    @classmethod
+    def by(cls, token: Token, user: Identity) -> "Limited":
+        return cls(user.user, user.groups, admin=user.admin, limit=token.cluster_name, token_name=token.name)
+
+
+def refuse_limited(identity: Identity, deed: str) -> None:
+    """For what belongs to the user as a whole, and so to no cluster."""
+    if identity.limit:
+        raise denied(f"a token that is limited to one cluster cannot {deed}")
 
 
 def named(verbs: tuple[str, ...], resource: str, *names: str) -> Rules:
@@ -57,6 +77,8 @@ class Access:
         held, limit = self.roles.of([identity.user, *identity.groups]), identity.limit
         if not limit:
             return held
+        if identity.admin:
+            return Holdings(clusters={limit: {_OWNER}})
         return Holdings(
             clusters={id: names for id, names in held.clusters.items() if id == limit},
             projects={id: names for id, names in held.projects.items() if id.startswith(f"{limit}:")},
@@ -79,12 +101,13 @@ class Access:
         if known is None:
             holdings = self.holdings(identity)
             clusters = frozenset({*holdings.clusters, *(id.partition(":")[0] for id in holdings.projects)})
-            grants = UNRESTRICTED if identity.admin else _grants(roles, identity.user, holdings, clusters)
+            unrestricted = identity.admin and not identity.limit
+            grants = UNRESTRICTED if unrestricted else _grants(roles, identity, holdings, clusters)
             known = self._rights[identity] = self.share(grants), clusters
         return known
 
 
-def _grants(roles: Roles, user_id: str, holdings: Holdings, clusters: frozenset[str]) -> Grants:
+def _grants(roles: Roles, identity: Identity, holdings: Holdings, clusters: frozenset[str]) -> Grants:
     bound: dict[Rules, set[str]] = defaultdict(set)
 
     def inside(rules: list[PolicyRule], *namespaces: str) -> None:
@@ -92,7 +115,9 @@ def _grants(roles: Roles, user_id: str, holdings: Holdings, clusters: frozenset[
             namespaces
         )
 
-    own = (Rule(READ, (GROUP,), ("settings", "features")), *named(READ, "users", user_id))
+    own = (Rule(READ, (GROUP,), ("settings", "features")), *named(READ, "users", identity.user))
+    if isinstance(identity, Limited):
+        own += named((*READ, "delete"), "tokens", identity.token_name)
     bound[(*own, *named(READ, "clusters", *sorted(clusters)))].add(CLUSTER_WIDE)
     for role in roles.global_roles(holdings.global_roles):
         inside(role.rules, CLUSTER_WIDE)

@@ -6,6 +6,7 @@ from gateway.access.identity import Identity
 from gateway.clusters.cluster import Cluster
 from gateway.documents import dump_yaml
 from gateway.errors import ApiError, denied, invalid_body, not_found
+from gateway.management.access import refuse_limited
 from gateway.management.kinds import GROUP
 from gateway.management.model import Token, User
 from gateway.management.service import Management
@@ -40,16 +41,21 @@ async def set_first_password(management: Management, identity: Identity, user_id
 class Account:
     """A caller who is one of Drover's own users, acting as themselves."""
 
-    def __init__(self, management: Management, identity: Identity, token: Token | None) -> None:
+    def __init__(
+        self, management: Management, identity: Identity, token: Token | None, presented: str
+    ) -> None:
+        """`presented` is the text of `token`."""
         user = management.state.users.by_id.get(identity.user)
         if not (identity.local and token and user):
             raise denied("only one of Drover's own users can do this, and not by impersonation")
         self.user = user
         self.token = token
+        self._presented = presented
         self._management = management
         self._identity = identity
 
     async def change_password(self, address: str, current: str, new: str) -> None:
+        refuse_limited(self._identity, "change a password")
         users = self._management.users
         verified = await users.verify(address, self.user.username, current)
         if verified is None or verified.name != self.user.name:
@@ -96,26 +102,31 @@ class Account:
         return user
 
     async def kubeconfig(self, base: str, clusters: list[Cluster]) -> str:
-        """Each cluster gets a new token that works for it alone."""
         config: dict[str, list[object]] = {"clusters": [], "users": [], "contexts": []}
         authority = self._management.authority
         trust = (
             {"certificate-authority-data": base64.b64encode(authority.encode()).decode()} if authority else {}
         )
         for cluster in clusters:
-            _, text = await self._management.tokens.issue(
-                self.user,
-                Purpose.KUBECONFIG,
-                cluster=cluster.id,
-                description="kubeconfig",
-                provider=self.token.auth_provider,
-            )
             name = cluster.name
             config["clusters"].append(
                 {"name": name, "cluster": {"server": f"{base}/k8s/clusters/{cluster.id}", **trust}}
             )
-            config["users"].append({"name": name, "user": {"token": text}})
+            config["users"].append({"name": name, "user": {"token": await self._token_for(cluster)}})
             config["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
         return dump_yaml(
             {"apiVersion": "v1", "kind": "Config", **config, "current-context": clusters[0].name}
         ).decode()
+
+    async def _token_for(self, cluster: Cluster) -> str:
+        """One that works there alone. A limited token gets itself back: a new one would outlast it."""
+        if self._identity.limit:
+            return self._presented
+        _, text = await self._management.tokens.issue(
+            self.user,
+            Purpose.KUBECONFIG,
+            cluster=cluster.id,
+            description="kubeconfig",
+            provider=self.token.auth_provider,
+        )
+        return text

@@ -23,7 +23,7 @@ async def bootstrap(management: Management, given: str | None) -> str | None:
 
 
 async def reset_admin(management: Management) -> str:
-    """Make `admin` an enabled admin with a new password, which is given, and end their sessions."""
+    """Make `admin` an enabled admin with a new password, which is given, and delete all their tokens."""
     user, password = management.users.named(USERNAME), _random_password()
     id = user.name if user else await _admin_id(management)
     await management.users.passwords.set(id, password)
@@ -31,7 +31,9 @@ async def reset_admin(management: Management) -> str:
     await management.state.users.patch(
         id, {"username": USERNAME, "enabled": True, "mustChangePassword": True}
     )
-    await management.users.end_sessions(id)
+    # Until it is deleted, a token can make another.
+    while management.tokens.of(id):
+        await management.tokens.records.remove_all(lambda token: token.user_id == id)
     return password
 
 

@@ -76,7 +76,6 @@ class User(Record):
 
 class Token(Record):
     user_id: str = ""
-    hash: str = ""
     auth_provider: str = "local"
     description: str = ""
     ttl: int = 0

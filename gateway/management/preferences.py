@@ -4,6 +4,7 @@ import hashlib
 
 from gateway.access.identity import Identity
 from gateway.errors import invalid_body
+from gateway.management.access import refuse_limited
 from gateway.management.kinds import SYSTEM_NAMESPACE
 from gateway.management.model import Preference
 from gateway.management.records import Records
@@ -20,11 +21,13 @@ class Preferences:
         return stored.data if stored else None
 
     async def replace(self, identity: Identity, data: dict[str, str]) -> None:
+        refuse_limited(identity, "change preferences")
         if sum(len(key) + len(value) + 8 for key, value in data.items()) > MAX_BYTES:
             raise invalid_body(f"preferences may take at most {MAX_BYTES} bytes", "data")
         await self.records.put(_name(identity), SYSTEM_NAMESPACE, data=data)
 
     async def clear(self, identity: Identity) -> None:
+        refuse_limited(identity, "change preferences")
         await self.records.delete(_name(identity), SYSTEM_NAMESPACE)
 
 

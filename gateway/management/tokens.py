@@ -2,8 +2,6 @@
 
 import asyncio
 import enum
-import hashlib
-import hmac
 import math
 import re
 import time
@@ -12,6 +10,7 @@ from contextlib import suppress
 from cachetools import TTLCache
 
 from gateway.errors import ApiError, invalid_body
+from gateway.management.hashes import Hashes
 from gateway.management.kinds import random_text
 from gateway.management.model import Token, User
 from gateway.management.settings import Settings
@@ -37,14 +36,10 @@ class Purpose(enum.Enum):
     KUBECONFIG = "kubeconfig-default-token-ttl-minutes"
 
 
-def _digest(secret: str) -> str:
-    # The secret is long and random, so a fast hash protects it as well as a slow one would.
-    return "sha256:" + hashlib.sha256(secret.encode()).hexdigest()
-
-
 class Tokens:
     def __init__(self, state: State, settings: Settings) -> None:
         self.records = state.tokens
+        self.hashes = Hashes(state.client)
         self._users = state.users
         self._settings = settings
         self._lookups: Answers[Token | None] = Answers(0)
@@ -85,12 +80,11 @@ class Tokens:
         ttl = min(min(filter(None, (wanted, longest)), default=0), 100 * YEAR * 1000)
         prefix = f"kubeconfig-{user.name}" if purpose is Purpose.KUBECONFIG else "token-"
         name, secret = prefix + random_text(5), random_text(54)
-        while self.records.exists(name):
+        while self.records.exists(name) or not await self.hashes.store(name, secret):
             name = prefix + random_text(5)
         token = await self.records.create(
             name,
             userId=user.name,
-            hash=_digest(secret),
             authProvider=provider,
             description=description,
             ttl=ttl,
@@ -99,6 +93,7 @@ class Tokens:
             isDerived=purpose is not Purpose.SESSION,
             clusterName=cluster,
         )
+        self.hashes.remember(token, secret)
         return token, f"{token.name}:{secret}"
 
     async def verify(self, text: str) -> tuple[Token, User] | None:
@@ -106,7 +101,7 @@ class Tokens:
         token = self.records.by_id.get(name)
         if token is None and _NAME.fullmatch(name):
             token = await self._lookups.get(name, lambda: self._fetch(name))
-        if token is None or not hmac.compare_digest(token.hash.encode(), _digest(secret).encode()):
+        if token is None or not await self.hashes.matches(token, secret):
             return None
         user = self._users.by_id.get(token.user_id)
         # Another process may have made or confirmed the user together with the token.

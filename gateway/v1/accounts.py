@@ -44,7 +44,7 @@ class _Request(Declared):
     async def status(self, call: Call, account: Account) -> dict[str, Any]: ...
 
     async def write(self, call: Call, viewer: Viewer, namespace: str, name: str) -> Outcome:
-        status = await self.status(call, Account(self._management, viewer.identity, caller_of(call).token))
+        status = await self.status(call, caller_of(call).account(self._management))
         served, name = self.declaration["attributes"], random_text(5)
         kind = {"apiVersion": f"{served['group']}/{served['version']}", "kind": served["kind"]}
         return Outcome(plain_row(self.id, name, {**kind, "metadata": {"name": name}, "status": status}), 201)

@@ -42,17 +42,26 @@ _PROJECT_FIELDS: dict[tuple[str, ...], "attrgetter[str]"] = {
 }
 
 
-class ManagedType(KubeType):
+class _InLocal(KubeType):
     def __init__(
         self, resource: Resource, cache: Cache, description: Describe, management: Management
     ) -> None:
         super().__init__(resource, cache, description)
         self._management = management
-        self._records: Records[Any] = management.state.by_kind[resource.kind]
+
+
+class ManagedType(_InLocal):
+    @property
+    def _records(self) -> Records[Any]:
+        return self._management.state.by_kind[self.resource.kind]
 
     def rights(self, viewer: Viewer) -> Rights:
         management, identity = self._management, viewer.identity
-        if self._records is management.state.tokens and identity.local and not identity.admin:
+        if (
+            self._records is management.state.tokens
+            and identity.local
+            and not (identity.admin or identity.limit)
+        ):
             # No role reaches another user's tokens. The name "-" keeps the type in the schemas of a user with none.
             own = named(
                 (*READ, "update", "patch", "delete"), "tokens", "-", *management.tokens.of(identity.user)
@@ -73,13 +82,7 @@ class ManagedType(KubeType):
         return ManagedWriter(self._management, viewer.identity, self._records, self.rights(viewer))
 
 
-class LocalSecrets(Secrets):
-    def __init__(
-        self, resource: Resource, cache: Cache, description: Describe, management: Management
-    ) -> None:
-        super().__init__(resource, cache, description)
-        self._management = management
-
+class LocalSecrets(_InLocal, Secrets):
     def methods(self, viewer: Viewer) -> Methods:
         methods, rights = super().methods(viewer), self._management.rights(viewer.identity)
         if "POST" not in methods.collection and rights and rights.scope("create", GROUP, "users", False):
@@ -125,16 +128,10 @@ class NoProvisioning(Computed):
         return table_of(())
 
 
-class ProjectSecrets(Secrets):
+class ProjectSecrets(_InLocal, Secrets):
     """The Secrets of projects' backing namespaces. /v3 serves them; they are not among /v1's schemas."""
 
     ID = f"{GROUP}.projectsecret"
-
-    def __init__(
-        self, resource: Resource, cache: Cache, description: Describe, management: Management
-    ) -> None:
-        super().__init__(resource, cache, description)
-        self._management = management
 
     def rights(self, viewer: Viewer) -> Rights:
         return secret_rights(self._management, viewer.identity) if viewer.identity.local else viewer.rights

@@ -51,6 +51,6 @@ class TokenGuard(Guard[Token]):
     async def update(self, request: Request, old: Token, new: Token) -> None:
         if new.enabled and not old.enabled and not request.identity.admin:
             raise invalid_body("only an admin can enable a token again", "enabled")
-        kept = {"user_id": "userId", "hash": "hash", "ttl": "ttl", "expires_at": "expiresAt"}
+        kept = {"user_id": "userId", "ttl": "ttl", "expires_at": "expiresAt"}
         fixed(old, new, **kept, is_derived="isDerived", cluster_name="clusterName")
         new.auth_provider, new.last_used_at = old.auth_provider, old.last_used_at

@@ -54,6 +54,14 @@ async def sweep(management: Management) -> None:
             await management.registrations.drop_credential(metadata["name"])
 
 
+async def sweep_hashes(management: Management) -> None:
+    """A token's hash is stored before it and outlives it. Without the token it opens nothing."""
+    tokens = management.tokens
+    async for metadata in tokens.hashes.listed():
+        if not tokens.records.exists(metadata["name"]) and _old(metadata["creationTimestamp"]):
+            await tokens.hashes.remove(metadata["name"])
+
+
 async def finish_removal(management: Management, record: Cluster) -> None:
     state, id = management.state, record.name
     projects = [each for each in state.projects.by_id.values() if each.metadata.namespace == id]

@@ -8,7 +8,7 @@ from functools import partial
 from gateway.clusters.cluster import Cluster
 from gateway.errors import ApiError
 from gateway.management.reconcile.cluster import ClusterReconciler
-from gateway.management.reconcile.janitor import finish_removal, sweep
+from gateway.management.reconcile.janitor import ORPHAN_SECONDS, finish_removal, sweep, sweep_hashes
 from gateway.management.reconcile.lease import Lease
 from gateway.management.reconcile.renewal import renew
 from gateway.management.reconcile.secrets import ProjectSecrets
@@ -26,7 +26,10 @@ class Leader:
     def __init__(self, management: Management, holder: str) -> None:
         self.lease = Lease(management.state.client, holder)
         # Further work for the leader alone, each with the seconds between its runs.
-        self.chores: list[tuple[Job, float]] = [(partial(sweep, management), SWEEP_SECONDS)]
+        self.chores: list[tuple[Job, float]] = [
+            (partial(sweep, management), SWEEP_SECONDS),
+            (partial(sweep_hashes, management), ORPHAN_SECONDS),
+        ]
         self._management = management
         self._secrets = ProjectSecrets(management.local)
         self._tasks = Tasks()

@@ -5,4 +5,4 @@ from gateway.v3.context import Context
 
 
 def account(context: Context) -> Account:
-    return Account(context.management, context.caller.identity, context.caller.token)
+    return context.caller.account(context.management)
