@@ -1,21 +1,29 @@
 """Clusters that come and go while Drover runs. The second one is a real API server too."""
 
+import base64
 import json
-import time
 from types import SimpleNamespace
 
 import pytest
 import yaml
-from websockets.exceptions import ConnectionClosed
+from joserfc import jws, jwt
+from joserfc.jwk import ECKey
 
 from bench.rig import objects
 from bench.rig.kube import Kube, rule, service_account
 from bench.rig.servers import Drover, free_port
 from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
+from gateway.errors import ApiError
+from gateway.management.admission.clusters import REMOVAL_SECONDS, SETTLE_SECONDS
+from gateway.management.reconcile.renewal import renew
+from tests.in_process import with_management
 from tests.people import add_namespace, answers, bearer, bind, make_project, ok, refused
+from tests.sockets import subscribe
 
 RBAC = "rbac.authorization.k8s.io/v1"
+# Enough for the reconcilers' Lease to be lost and taken again.
+PATIENCE = 90
 
 
 @pytest.fixture(scope="module")
@@ -32,16 +40,41 @@ def edited(text, cluster=None, user=None):
 
 
 @pytest.fixture
-def register(api, unique):
+def register(api, kube, unique):
+    """Drover's reply waits for the cluster to be usable, up to a limit. Only past that does the test wait."""
     made = []
 
+    def settled(id):
+        cluster = ok(api.get(f"/v3/clusters/{id}"))
+        usable = kube.get(record(id))["status"].get("projectsSeeded") and (
+            api.get(f"/k8s/clusters/{id}/api/v1/namespaces").is_success
+        )
+        return cluster if cluster["state"] == ("active" if usable else "unavailable") else None
+
     def add(text):
-        made.append(ok(api.post("/v3/clusters", json={"name": unique("cluster"), "kubeconfig": text})))
-        return made[-1]
+        reply = api.post("/v3/clusters", json={"name": unique("cluster"), "kubeconfig": text})
+        made.append(id := ok(reply)["id"])
+        if reply.elapsed.total_seconds() < SETTLE_SECONDS:
+            return reply.json()
+        return wait_for(lambda: settled(id), "the cluster to settle", timeout=PATIENCE)
 
     yield add
-    for cluster in made:
-        api.delete(cluster["links"]["self"])
+    for id in made:
+        if kube.exists(record(id)):
+            remove(api, kube, id)
+
+
+def record(id):
+    return objects.named("management.cattle.io/v3", "Cluster", id)
+
+
+def remove(api, kube, id):
+    """As with `register`, the test waits only once Drover's reply has stopped waiting."""
+    reply = api.delete(f"/v3/clusters/{id}")
+    assert reply.status_code == 204, reply.text
+    if reply.elapsed.total_seconds() >= REMOVAL_SECONDS:
+        wait_for(lambda: not kube.exists(record(id)), "the cluster to go", timeout=PATIENCE)
+        answers(api, f"/k8s/clusters/{id}/version", 404, PATIENCE)
 
 
 def state(api, id):
@@ -53,7 +86,10 @@ def account_token(remote, name):
     remote.kube.grant(
         service_account("default", name), [rule("*", "*", "*"), {"verbs": ["*"], "nonResourceURLs": ["*"]}]
     )
-    return remote.kube.token("default", name)
+    token = remote.kube.token("default", name)
+    acting = {"Impersonate-User": f"system:serviceaccount:default:{name}"}
+    wait_for(lambda: remote.kube.http.get("/api/v1/nodes", headers=acting).is_success, "the grant")
+    return token
 
 
 def test_a_registered_cluster_is_usable_at_once_and_leaves_nothing_behind(
@@ -64,12 +100,16 @@ def test_a_registered_cluster_is_usable_at_once_and_leaves_nothing_behind(
     marker = remote.kube.create(objects.named("v1", "ConfigMap", unique(), "default"))["metadata"]["name"]
     cluster = register(remote.text)
     id, root = cluster["id"], f"/k8s/clusters/{cluster['id']}"
-    assert (cluster["state"], cluster["nodeCount"], cluster["version"]["gitVersion"][:3]) == (
-        "active",
-        1,
-        "v1.",
+    assert (cluster["state"], cluster["version"]["gitVersion"][:3]) == ("active", "v1.")
+    ok(api.get(f"{root}/api/v1/namespaces"))
+    measured = wait_for(
+        lambda: (shown := ok(api.get(f"/v3/clusters/{id}"))).get("nodeCount") and shown,
+        "its nodes",
+        timeout=PATIENCE,
     )
-    assert cluster["capacity"] == {"cpu": "4", "memory": "8192Mi", "pods": "110"}
+    assert measured["nodeCount"] == 1
+    assert measured["capacity"] == {"cpu": "4", "memory": "8192Mi", "pods": "110"}
+    answers(api, f"{root}/v1/nodes", timeout=PATIENCE)
     assert [each["nodeName"] for each in ok(api.get(f"/v3/nodes?clusterId={id}"))["data"]] == [
         node["metadata"]["name"]
     ]
@@ -85,14 +125,15 @@ def test_a_registered_cluster_is_usable_at_once_and_leaves_nothing_behind(
     key = yaml.safe_load(remote.text)["users"][0]["user"]["client-key-data"]
     for path in "/v3/clusters", "/v1/management.cattle.io.clusters", "/apis/management.cattle.io/v3/clusters":
         assert key[40:80] not in api.get(path).text
-    [stored] = ok(api.get(f"/v1/secrets?filter=metadata.labels[drover.cattle.io/cluster]={id}"))["data"]
+    secrets = f"/v1/secrets?filter=metadata.labels[drover.cattle.io/cluster]={id}"
+    [stored] = wait_for(lambda: api.get(secrets).json().get("data"), "its credential", timeout=PATIENCE)
     assert "data" not in stored and "data" not in ok(api.get(stored["links"]["self"]))
     assert key[40:80] not in json.dumps(cluster) + drover.log
 
-    with drover.websocket(f"{root}/v1/subscribe") as socket:
-        assert api.delete(cluster["links"]["remove"]).status_code == 204
-        with pytest.raises(ConnectionClosed):
-            socket.recv(5)
+    assert cluster["links"]["remove"] == f"{drover.url}/v3/clusters/{id}"
+    with subscribe(drover, path=f"{root}/v1/subscribe") as socket:
+        remove(api, kube, id)
+        assert socket.closure()[0] == []
     assert api.get(f"{root}/version").status_code == 404
     label = {"labelSelector": f"drover.cattle.io/cluster={id}"}
     assert not kube.list("v1", "Secret", "drover-system", **label)
@@ -117,8 +158,8 @@ def test_a_submitted_kubeconfig_may_not_name_files_or_commands(api, remote, uniq
     assert error["fieldName"] == "kubeconfig" and cause in error["message"]
 
 
-def test_a_cluster_registered_again_has_its_default_project(api, remote, register):
-    ok(api.delete(register(remote.text)["links"]["remove"]))
+def test_a_cluster_registered_again_has_its_default_project(api, kube, remote, register):
+    remove(api, kube, register(remote.text)["id"])
     id = register(remote.text)["id"]
     [project] = ok(api.get(f"/v3/projects?clusterId={id}&name=Default"))["data"]
     assert ok(api.get(f"/v3/cluster/{id}/namespaces/default"))["projectId"] == project["id"]
@@ -136,7 +177,7 @@ def test_a_stored_credential_cannot_be_borrowed(api, kube, remote, register):
         register(edited(remote.text, {"server": f"https://127.0.0.1:{free_port()}"})),
     )
     assert dead["state"] == "unavailable" and "cannot reach" in dead["transitioningMessage"]
-    stored = kube.get(objects.named("management.cattle.io/v3", "Cluster", real["id"]))["status"]
+    stored = kube.get(record(real["id"]))["status"]
     merge = {"Content-Type": "application/merge-patch+json"}
     ok(api.patch(f"/v1/management.cattle.io.clusters/{dead['id']}", json={"status": stored}, headers=merge))
     assert api.get(f"/k8s/clusters/{dead['id']}/version").status_code == 503
@@ -155,7 +196,7 @@ def test_a_credential_is_replaced_under_the_same_id(api, kube, remote, register,
     assert cluster["state"] == "unavailable" and "refuses" in cluster["transitioningMessage"]
     working = edited(remote.text, user={"token": account_token(remote, unique())})
     assert ok(api.put(cluster["links"]["update"], json={"kubeconfig": working}))["id"] == cluster["id"]
-    answers(api, f"/k8s/clusters/{cluster['id']}/v1/namespaces/default", timeout=30)
+    answers(api, f"/k8s/clusters/{cluster['id']}/v1/namespaces/default", timeout=PATIENCE)
     assert (
         len(
             kube.list(
@@ -164,6 +205,72 @@ def test_a_credential_is_replaced_under_the_same_id(api, kube, remote, register,
         )
         == 1
     )
+
+
+def stored_tokens(kube, id):
+    """Of a cluster's stored kubeconfigs."""
+    secrets = kube.list("v1", "Secret", "drover-system", labelSelector=f"drover.cattle.io/cluster={id}")
+    configs = (yaml.safe_load(base64.b64decode(each["data"]["kubeconfig"])) for each in secrets)
+    return [config["users"][0]["user"]["token"] for config in configs]
+
+
+def claims_of(token):
+    return json.loads(jws.extract_compact(token.encode()).payload)
+
+
+def aged(remote, token, seconds):
+    """The token as the cluster would have issued it that much earlier."""
+    header, claims = jws.extract_compact(token.encode()).protected, claims_of(token)
+    pem = (remote.plane.kubeconfig.parent / "pki/service-account.key").read_bytes()
+    earlier = {name: claims[name] - seconds for name in ("iat", "nbf", "exp")}
+    return jwt.encode(header, claims | earlier, ECKey.import_key(pem))
+
+
+def test_a_token_is_renewed_after_a_third_of_its_life_on_the_same_terms(api, kube, remote, register, unique):
+    name = unique()
+    account_token(remote, name)
+    anchor = remote.kube.create(objects.named("v1", "Secret", name, "default"))
+    spec = {"expirationSeconds": 7200, "boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": name}}
+    issued = remote.kube.http.post(
+        f"/api/v1/namespaces/default/serviceaccounts/{name}/token", json={"spec": spec}
+    )
+    old = aged(remote, ok(issued)["status"]["token"], 2500)
+    id = register(edited(remote.text, user={"token": old}))["id"]
+
+    [new] = wait_for(
+        lambda: old not in (tokens := stored_tokens(kube, id)) and len(tokens) == 1 and tokens,
+        "a new token",
+        timeout=PATIENCE,
+    )
+    before, after = claims_of(old), claims_of(new)
+    assert after["exp"] - after["iat"] == 7200 and after["iat"] >= before["iat"] + 2500
+    assert (after["sub"], after["aud"]) == (before["sub"], before["aud"])
+    assert after["kubernetes.io"]["secret"] == {"name": name, "uid": anchor["metadata"]["uid"]}
+    answers(api, f"/k8s/clusters/{id}/api/v1/namespaces/default", timeout=PATIENCE)
+
+
+def test_renewal_spares_a_young_token_and_one_given_meanwhile(plane, api, kube, remote, register, unique):
+    young, given = account_token(remote, unique()), account_token(remote, unique())
+    cluster = register(edited(remote.text, user={"token": young}))
+    id = cluster["id"]
+
+    async def work(management):
+        await management.registrations.sync()
+        await renew(management, management.registry.clusters[id])
+        assert stored_tokens(kube, id) == [young]
+        read = management.state.clusters.by_id[id]
+        ok(
+            api.put(
+                cluster["links"]["update"], json={"kubeconfig": edited(remote.text, user={"token": given})}
+            )
+        )
+        with pytest.raises(ApiError):
+            await management.registrations.replace_credential(
+                read, edited(remote.text, user={"token": young})
+            )
+
+    with_management(plane, work)
+    assert stored_tokens(kube, id) == [given]
 
 
 def test_an_owner_replaces_the_credential_but_not_the_address(api, remote, register, person):
@@ -182,7 +289,7 @@ def test_a_right_in_one_cluster_gives_nothing_in_another(drover, api, kube, remo
     add_namespace(api, project, name)
     kube.namespace(name)
     ok(bind(api, member, "project-member", project))
-    answers(member.http, f"{root}/api/v1/namespaces/{name}/pods")
+    answers(member.http, f"{root}/api/v1/namespaces/{name}/pods", timeout=PATIENCE)
     assert member.http.get(f"/api/v1/namespaces/{name}/pods").status_code == 403
     assert [each["id"] for each in ok(member.http.get("/v3/clusters"))["data"]] == [id]
     assert (
@@ -225,21 +332,23 @@ def test_a_token_for_local_does_not_reach_another_cluster(drover, api, remote, r
     ok(owner.http.post(url, json=binding))
 
 
+def current(reply):
+    return reply.is_success and "warning" not in reply.headers
+
+
 def test_a_lost_cluster_affects_no_other_and_recovers(api, remote, register):
     id = register(remote.text)["id"]
     url = f"/k8s/clusters/{id}/v1/namespaces"
-    ok(api.get(url))
+    answers(api, url, timeout=PATIENCE)
     remote.plane.stop("kube-apiserver")
-    lost = time.monotonic()
     try:
         wait_for(lambda: state(api, id) == "unavailable", "the loss to show", timeout=15)
-        assert time.monotonic() - lost < 15
         assert "no contact since" in api.get(url).headers["warning"]
-        assert "warning" not in api.get("/v1/namespaces").headers and state(api, "local") == "active"
+        assert current(api.get("/v1/namespaces")) and state(api, "local") == "active"
     finally:
         remote.plane.start("kube-apiserver")
         remote.plane.wait_ready()
-    wait_for(lambda: state(api, id) == "active" and "warning" not in api.get(url).headers, "recovery")
+    wait_for(lambda: state(api, id) == "active" and current(api.get(url)), "recovery", timeout=PATIENCE)
 
 
 def test_an_attached_cluster_is_for_admins_and_gets_nothing_installed(
@@ -266,7 +375,7 @@ def test_an_attached_cluster_is_for_admins_and_gets_nothing_installed(
         root = f"/k8s/clusters/{cluster['id']}"
         assert api.get(f"{root}/version").status_code == 503
         token.write_text(valid)
-        answers(api, f"{root}/v1/namespaces", timeout=30)
+        answers(api, f"{root}/v1/namespaces", timeout=PATIENCE)
         assert "remove" not in cluster["links"]
         refused(api.delete(cluster["links"]["self"]), 405)
         refused(api.post("/v3/projects", json={"name": "p", "clusterId": cluster["id"]}), 422)

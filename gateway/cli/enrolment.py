@@ -16,6 +16,7 @@ from gateway.management.kinds import (
     NAMESPACES,
     RBAC,
     SECRETS,
+    SERVICE_ACCOUNTS,
     SYSTEM_NAMESPACE,
     manifest,
 )
@@ -24,12 +25,11 @@ from gateway.shapes import Object, dig
 ACCOUNT = "drover"
 TOKEN_SECONDS = 30
 
-_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 _TOKEN = f"{ACCOUNT}-token"
 
 _OBJECTS: list[tuple[Resource, Object]] = [
     (NAMESPACES, manifest(NAMESPACES, SYSTEM_NAMESPACE)),
-    (_ACCOUNTS, manifest(_ACCOUNTS, ACCOUNT, SYSTEM_NAMESPACE)),
+    (SERVICE_ACCOUNTS, manifest(SERVICE_ACCOUNTS, ACCOUNT, SYSTEM_NAMESPACE)),
     (
         CLUSTER_ROLE_BINDINGS,
         manifest(

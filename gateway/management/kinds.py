@@ -27,6 +27,7 @@ SECRETS = Resource("", "v1", "Secret", "secrets", namespaced=True)
 # The type of the Secrets that hold Drover's own credentials.
 CREDENTIAL = UNSHOWN_SECRET
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", verbs=("list", "watch"))
+SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 RBAC = "rbac.authorization.k8s.io"
 CLUSTER_ROLES = Resource(RBAC, "v1", "ClusterRole", "clusterroles")
 CLUSTER_ROLE_BINDINGS = Resource(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings")

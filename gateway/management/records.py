@@ -20,6 +20,7 @@ from gateway.signals import Signal
 
 logger = logging.getLogger(__name__)
 
+_JSON_PATCH = "application/json-patch+json"
 
 R = TypeVar("R", bound=Record)
 
@@ -96,9 +97,11 @@ class Records(Generic[R]):
         obj = manifest(self.resource, name, namespace, **fields)
         return await self._written(await self._client.apply(self.resource.path(namespace, name), obj))
 
-    async def patch(self, name: str, changes: dict[str, Any], namespace: str = "") -> R:
+    async def patch(self, name: str, changes: dict[str, Any] | list[Any], namespace: str = "") -> R:
+        """A mapping is a merge patch, and a list is a JSON patch."""
         path = self.resource.path(namespace, name)
-        return await self._written(await self._client.call("PATCH", path, changes, content_type=MERGE_PATCH))
+        format = _JSON_PATCH if isinstance(changes, list) else MERGE_PATCH
+        return await self._written(await self._client.call("PATCH", path, changes, content_type=format))
 
     async def delete(self, name: str, namespace: str = "") -> None:
         reply = await self._client.attempt("DELETE", self.resource.path(namespace, name), unless=404)

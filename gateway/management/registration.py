@@ -57,9 +57,19 @@ class Registrations:
         return name
 
     async def replace_credential(self, record: Cluster, text: str) -> None:
-        name = await self.store_credential(record.name, text)
-        await self._state.clusters.patch(record.name, {"status": {"credentialSecret": name}})
-        await self.drop_credential(record.status.credential_secret)
+        """Refused if the cluster has been given another since `record` was read."""
+        old, new = record.status.credential_secret, await self.store_credential(record.name, text)
+        at = {"path": "/status/credentialSecret"}
+        try:
+            await self._state.clusters.patch(
+                record.name, [{"op": "test", **at, "value": old}, {"op": "replace", **at, "value": new}]
+            )
+        except ApiError as error:
+            # After a failure of any other kind the patch may have been made all the same.
+            if error.status < 500:
+                await self.drop_credential(new)
+            raise
+        await self.drop_credential(old)
 
     async def drop_credential(self, name: str) -> None:
         if name:

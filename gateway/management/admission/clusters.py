@@ -13,8 +13,8 @@ from gateway.management.registration import FINALIZER, parse_kubeconfig
 
 MAX_NAME_LENGTH = 253
 # How long a reply waits for the cluster to be usable, or gone. The work goes on regardless.
-_SETTLE_SECONDS = 5
-_REMOVAL_SECONDS = 12
+SETTLE_SECONDS = 5
+REMOVAL_SECONDS = 12
 
 
 class ClusterGuard(Guard[Cluster]):
@@ -62,7 +62,7 @@ class ClusterGuard(Guard[Cluster]):
         state, registrations = management.state, management.registrations
         if new is None:
             assert old
-            await state.clusters.changed.until(lambda: not state.clusters.exists(old.name), _REMOVAL_SECONDS)
+            await state.clusters.changed.until(lambda: not state.clusters.exists(old.name), REMOVAL_SECONDS)
             return
         if old is None:
             await ensure_namespace(state.client, new.name)
@@ -79,8 +79,11 @@ class ClusterGuard(Guard[Cluster]):
             await registrations.drop_credential(old.status.credential_secret)
         if new.name != LOCAL:
             with suppress(TimeoutError, ApiError):
-                async with asyncio.timeout(_SETTLE_SECONDS):
-                    await registrations.changed.until(lambda: registrations.connected(new))
+                async with asyncio.timeout(SETTLE_SECONDS):
+                    # A renewal may already have replaced the credential that was given.
+                    await registrations.changed.until(
+                        lambda: registrations.connected(state.clusters.by_id.get(new.name, new))
+                    )
                     await _usable(request, new.name, first=old is None)
 
 

@@ -2,29 +2,40 @@
 
 import base64
 import time
+from typing import Any
 
 import msgspec
 
 from gateway.clusters.cluster import Cluster
 from gateway.documents import dump_yaml, load_yaml
 from gateway.kube.client import DROVER
-from gateway.kube.resources import Resource
+from gateway.management.kinds import SERVICE_ACCOUNTS
 from gateway.management.service import Management
-from gateway.shapes import gather
+from gateway.shapes import Object, gather, mapping
 
-_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
+# What a token can be bound to. One that is bound to a pod names the pod's node too.
+_ANCHORS = ("Pod", "Secret", "Node")
 
 
 class _Claims(msgspec.Struct):
     sub: str
     iat: int
     exp: int
+    aud: list[str] = []
+    private: dict[str, Any] = msgspec.field(default={}, name="kubernetes.io")
+
+    def request(self) -> Object:
+        """For a token on the same terms, so that whatever would have revoked this one revokes that too."""
+        spec: Object = {"expirationSeconds": max(self.exp - self.iat, 600), "audiences": self.aud}
+        if kind := next((kind for kind in _ANCHORS if kind.lower() in self.private), None):
+            spec["boundObjectRef"] = {"apiVersion": "v1", "kind": kind} | mapping(self.private[kind.lower()])
+        return {"spec": spec}
 
 
 def _claims(token: str) -> _Claims | None:
     try:
         claims = msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="), type=_Claims)
-    except (IndexError, ValueError):
+    except (IndexError, ValueError, msgspec.DecodeError):
         return None
     return claims if claims.sub.startswith("system:serviceaccount:") and claims.sub.count(":") == 3 else None
 
@@ -39,8 +50,7 @@ async def renew(management: Management, cluster: Cluster) -> None:
     if claims is None or time.time() < claims.iat + (claims.exp - claims.iat) / 3:
         return
     _, _, namespace, name = claims.sub.split(":")
-    request = {"spec": {"expirationSeconds": max(claims.exp - claims.iat, 600)}}
-    issued = await client.call("POST", f"{_ACCOUNTS.path(namespace, name)}/token", request)
+    issued = await client.call("POST", f"{SERVICE_ACCOUNTS.path(namespace, name)}/token", claims.request())
     [config] = load_yaml(await management.registrations.kubeconfig(record))
     for user in gather(config, ("users", "user")):
         if str(user.get("token")).strip() == token:
