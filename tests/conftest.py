@@ -1,5 +1,6 @@
 """One real control plane and one Drover, over TLS, serve most tests. Each test works in names of its own."""
 
+import os
 import secrets
 
 import pytest
@@ -7,11 +8,17 @@ from hypothesis import settings
 
 from bench.rig.kube import Kube
 from bench.rig.servers import Drover
+from gateway.embedded import layout
 from gateway.embedded.plane import ControlPlane
 from tests.people import make_person
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A control plane chooses its ports some seconds before it takes them, so each worker chooses among its own.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    first, step = int(worker.removeprefix("gw")), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    layout.PORT_RANGE = layout.PORT_RANGE[first::step]
 
 
 @pytest.fixture(scope="session")

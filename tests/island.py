@@ -23,7 +23,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from bench.rig.kube import Kube
 from bench.rig.kubelet import race
-from bench.rig.servers import Drover
+from bench.rig.servers import Drover, free_port
 from gateway.embedded.install import ensure_binaries
 from gateway.embedded.layout import Address, kubeconfig_path
 from gateway.embedded.plane import ControlPlane
@@ -58,7 +58,7 @@ def _environment():
 @contextmanager
 def island(directory):
     binaries, kubeconfig = ensure_binaries(None), kubeconfig_path(directory / "plane", "admin")
-    with socket.create_server(("127.0.0.1", 0)) as door:
+    with socket.create_server(("127.0.0.1", free_port())) as door:
         command = ["unshare", "--map-root-user", "--net", sys.executable, "-m", __name__]
         with subprocess.Popen(
             [*command, directory / "plane", binaries, str(door.fileno())],

@@ -182,7 +182,7 @@ class Kube:
     def _collection(self, api_version: str, kind: str, namespace: str | None) -> str:
         root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
         if (api_version, kind) not in self._resources:
-            found = wait_for(lambda: self._discover(root, kind), f"{root} to offer {kind}", timeout=10)
+            found = wait_for(lambda: self._discover(root, kind), f"{root} to offer {kind}")
             self._resources[api_version, kind] = found
         plural = self._resources[api_version, kind].plural
         return f"{root}/namespaces/{namespace}/{plural}" if namespace else f"{root}/{plural}"

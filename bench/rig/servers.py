@@ -1,6 +1,7 @@
 """Drover and Steve as real processes behind one interface, so that the same code can drive either."""
 
 import os
+import random
 import socket
 import ssl
 import subprocess
@@ -23,14 +24,27 @@ from bench.rig.waiting import wait_for
 
 Headers = list[tuple[str, str]]
 
+# Below the embedded control plane's ports, and those that the system lends to whoever names none.
+_PORTS = range(11000, 20000)
+_claims = ExitStack()
+
 
 class ServerError(Exception):
     """A server did not start, did not stop, or is not safe to run."""
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """A TCP port that stays free, however long its server takes to start or restart.
+
+    Holding the UDP port of the same number keeps the rig's other processes from choosing it.
+    """
+    for port in random.SystemRandom().sample(_PORTS, 200):
+        with suppress(OSError), ExitStack() as stack:
+            stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            _claims.enter_context(stack.pop_all())
+            return port
+    raise ServerError(f"found no free port in {_PORTS}")
 
 
 def impersonation(user: str | None, groups: Sequence[str]) -> Headers:
@@ -143,6 +157,7 @@ class Server(ABC):
             "ssl": tls if self.tls else None,
             "proxy": None,
             "max_size": None,
+            "open_timeout": 60,
         }
         opened: ClientConnection = connect(self.url.replace("http", "ws", 1) + path, **defaults | options)
         return opened
