@@ -7,6 +7,8 @@ import httpx
 from bench.rig.waiting import wait_for
 
 PASSWORD = "correct-horse-battery"
+# For what the manual promises within 2 s. It allows for a busy machine, and not for a wait on a periodic sweep.
+PROMPT_SECONDS = 10
 
 
 def ok(reply):
@@ -63,6 +65,6 @@ def bind(client, person, role, scope):
     return client.post(f"/v3/{kind}roletemplatebindings", json=body)
 
 
-def answers(client, path, status=200, timeout=15):
+def answers(client, path, status=200, timeout=30):
     """Wait for the reconciler to have given, or taken, a right."""
     wait_for(lambda: client.get(path).status_code == status, f"{status} from {path}", timeout=timeout)

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import pytest
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 
 from bench.rig.objects import named
 from bench.rig.waiting import wait_for
+from tests.people import answers
 
 PATIENCE = 30
 
@@ -18,10 +20,13 @@ class Socket:
 
     def __init__(self, connection):
         self.connection = connection
-        self.pings = []
 
     def send(self, type, **fields):
         self.connection.send(json.dumps({"resourceType": type, **fields}))
+
+    def begin_text(self, message):
+        """Sends no more of a frame than one packet holds, so that a refusal cannot break off the sending."""
+        self.connection.socket.sendall(Frame(Opcode.TEXT, message).serialize(mask=True)[:1000])
 
     def watch(self, type, **fields):
         """Gives the `resource.start`."""
@@ -30,7 +35,7 @@ class Socket:
 
     def next(self, timeout=PATIENCE):
         while (frame := json.loads(self.connection.recv(timeout)))["name"] == "ping":
-            self.pings.append(frame)
+            pass
         return frame
 
     def expect(self, kind, name=None, timeout=PATIENCE):
@@ -98,6 +103,36 @@ def shown(server, type, user=None):
         return wait_for(
             lambda: (reply := client.get(f"/v1/schemas/{type}")).is_success and reply.json(), type
         )
+
+
+def described(server, type, user=None):
+    """Waits for the parts of a schema that may come late, and would then be sent as a change."""
+
+    def whole():
+        schema = shown(server, type, user)
+        return schema.get("description") and schema["attributes"].get("columns")
+
+    wait_for(whole, f"the description of {type}")
+
+
+def withdrawn(server, *types):
+    """Waits until Drover has noticed that kinds are gone, so that this does not happen during another test."""
+    with server.client() as client:
+        for type in types:
+            answers(client, f"/v1/schemas/{type}", 404)
+
+
+def listed_after(client, path, obj, **params):
+    """A list that includes a write made behind Drover's back. Until that has arrived, Drover says to try again."""
+    params["revision"] = version(obj)
+    return wait_for(lambda: (reply := client.get(path, params=params)).is_success and reply, path).json()
+
+
+def cached(server, obj):
+    """Waits until Drover holds an object as it was written, and all earlier writes of its kind."""
+    type = f"{obj['apiVersion'].rpartition('/')[0]}.{obj['kind'].lower()}".lstrip(".")
+    with server.client() as client:
+        listed_after(client, f"/v1/{type}", obj, pagesize=1)
 
 
 def upstream_watches(kube, resource):

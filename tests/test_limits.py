@@ -7,11 +7,11 @@ import json
 import httpx
 import psutil
 import pytest
-from websockets.exceptions import ConnectionClosed
 
 from bench.rig.objects import named
 from bench.rig.servers import Drover
 from tests.people import ok
+from tests.sockets import subscribe
 
 SPARE_BYTES = 300 << 20
 SECONDS = 20
@@ -100,7 +100,6 @@ def test_a_release_that_unpacks_past_the_limit_is_sent_as_it_is(capped, kube, ns
 
 
 def test_a_frame_past_the_limit_closes_only_its_socket(capped):
-    with capped[0].websocket() as socket, pytest.raises(ConnectionClosed) as closed:
-        socket.send(json.dumps({"resourceType": "x" * 100_000}))
-        socket.recv(SECONDS)
-    assert closed.value.rcvd.code == 1009
+    with subscribe(capped[0]) as socket:
+        socket.begin_text(json.dumps({"resourceType": "x" * 100_000}).encode())
+        assert socket.closure()[1].code == 1009

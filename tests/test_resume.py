@@ -1,5 +1,6 @@
 """The resume promise across processes, restarts and outages, on a control plane that may be broken."""
 
+import json
 import os
 import signal
 import time
@@ -13,10 +14,12 @@ from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.cache.history import MAX_REPLAYS
 from gateway.clusters.authority import MAX_STALE_SECONDS
+from gateway.clusters.connection import HEARTBEAT_SECONDS
 from gateway.embedded.install import APISERVER
 from gateway.embedded.plane import ControlPlane
 from gateway.subscribe.socket import PING_SECONDS
-from tests.sockets import add, label, outline, subscribe, upstream_watches, version
+from tests.people import PROMPT_SECONDS
+from tests.sockets import PATIENCE, add, label, listed_after, outline, subscribe, upstream_watches, version
 
 TYPE = "podtemplate"
 
@@ -58,8 +61,15 @@ def get(server, path, **params):
 
 
 def listed(server, ns, after=None):
-    floor = {"revision": version(after)} if after else {}
-    return get(server, f"/v1/podtemplates/{ns}", **floor).raise_for_status().json()
+    path = f"/v1/podtemplates/{ns}"
+    with server.client() as client:
+        return listed_after(client, path, after) if after else client.get(path).raise_for_status().json()
+
+
+def current(server, path):
+    """Whether it is neither refused nor marked as out of date."""
+    reply = get(server, path)
+    return reply.is_success and "warning" not in reply.headers
 
 
 def names(collection):
@@ -111,7 +121,8 @@ def test_after_a_kill_watches_catch_up_on_one_extra_upstream_watch_that_then_end
                 *(f"create n{n}" for n in range(done, 5)),
                 "remove gone",
             ]
-        assert upstream_watches(kube, "podtemplates") <= 3
+        # The API server goes on counting a cancelled watch for a moment.
+        wait_for(lambda: upstream_watches(kube, "podtemplates") <= 3, "one catch-up", timeout=PROMPT_SECONDS)
 
         add(kube, ns, "live")
         add(kube, ns, "last")
@@ -210,7 +221,7 @@ def test_events_go_on_across_a_restart_of_the_api_server_and_a_410_gives_the_net
             last = add(kube, ns, "new")
         net = socket.take(6)
         selected = selecting.take(4)
-        add(kube, ns, "after", on="y")
+        after = add(kube, ns, "after", on="y")
         socket.expect("create", "after")
         selecting.expect("create", "after")
 
@@ -236,7 +247,8 @@ def test_events_go_on_across_a_restart_of_the_api_server_and_a_410_gives_the_net
         ]
     assert names(listed(first, ns)) == ["after", "edited", "leaves", "new", "remade", "same"]
     for server in first, second:
-        wait_for(lambda: "warning" not in get(server, "/v1/counts").headers, "every type to recover")  # noqa: B023
+        wait_for(lambda: current(server, "/v1/counts"), "every type to recover")  # noqa: B023
+        listed(server, ns, after)
         counts = get(server, "/v1/counts/count").json()["counts"]
         assert counts[TYPE]["namespaces"][ns] == {"count": 6}
 
@@ -247,6 +259,11 @@ def test_an_expired_revision_is_too_old_and_retries_add_no_upstream_watches(clus
     second.stop()
     restart_api_server(cluster)
     second.start()
+    # A process that is still recovering would add requests of its own to those counted below.
+    recent = add(kube, ns, "recent")
+    for server in first, second:
+        listed(server, ns, recent)
+    watches_settle_at(kube, 2)
     with subscribe(second) as socket:
         socket.watch(TYPE, resourceVersion=version(quiet))
         assert "too old" in socket.failure()
@@ -272,11 +289,11 @@ def test_an_outage_marks_answers_then_refuses_them_and_loses_no_event(cluster, f
     second.stop()
     obj = add(kube, ns, "a")
     listed(first, ns, obj)
-    wait_for(lambda: "warning" not in get(first, "/v1/counts").headers, "every type to be loaded")
+    wait_for(lambda: current(first, "/v1/counts"), "every type to be loaded")
     with first.client() as api, subscribe(first) as socket:
         socket.watch(TYPE, namespace=ns)
-        cluster.stop(APISERVER)
         began = time.monotonic()
+        cluster.stop(APISERVER)
 
         path = f"/v1/podtemplates/{ns}"
         wait_for(lambda: "warning" in api.get(path).headers, "a warning")
@@ -284,22 +301,24 @@ def test_an_outage_marks_answers_then_refuses_them_and_loses_no_event(cluster, f
         assert names(stale.json()) == ["a"]
         assert "podtemplate may be out of date: no contact since 20" in stale.headers["warning"]
         assert "out of date" in api.get("/v1/counts").headers["warning"]
-        status = api.get(f"/v1/syncstatus/{TYPE}").json()
-        assert (status["status"], "cannot reach" in status["lastError"]) == ("failing", True)
+        status = f"/v1/syncstatus/{TYPE}"
+        wait_for(lambda: "cannot reach" in (api.get(status).json().get("lastError") or ""), "the cause")
+        assert api.get(status).json()["status"] == "failing"
         assert api.get(path, params={"revision": 10**9}).status_code == 503
         # Secrets are loaded whole only on first use.
         assert api.get("/v1/secrets").status_code == 503
 
         wait_for(lambda: api.get(path).status_code == 503, "a refusal", timeout=45, interval=0.2)
-        assert MAX_STALE_SECONDS - 6 < time.monotonic() - began < MAX_STALE_SECONDS + 2
+        # It counts from the last heartbeat that was answered.
+        assert -2 * HEARTBEAT_SECONDS < time.monotonic() - began - MAX_STALE_SECONDS < PROMPT_SECONDS
         for refused in path, "/v1/counts", "/v1/schemas", "/readyz":
             assert api.get(refused).status_code == 503
 
         cluster.start(APISERVER)
         cluster.wait_ready()
-        time.sleep(max(0, began + PING_SECONDS + 1 - time.monotonic()))
+        ping = json.loads(socket.connection.recv(PING_SECONDS + PATIENCE))
+        assert (ping["name"], ping["data"].keys()) == ("ping", {"type", "links", "version"})
         kube.delete(obj)
         socket.expect("remove", "a")
-        assert socket.pings[0]["data"].keys() == {"type", "links", "version"}
-        wait_for(lambda: (reply := api.get(path)).is_success and "warning" not in reply.headers, "recovery")
-        assert api.get(f"/v1/syncstatus/{TYPE}").json()["status"] == "synced"
+        wait_for(lambda: current(first, path), "recovery")
+        assert api.get(status).json()["status"] == "synced"

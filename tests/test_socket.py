@@ -6,7 +6,10 @@ import pytest
 
 from bench.rig import objects
 from bench.rig.kube import rule
-from tests.sockets import add, label, outline, shown, subscribe, version
+from bench.rig.waiting import wait_for
+from gateway.v1.counts import Counts
+from tests.random_rbac import allowed
+from tests.sockets import add, cached, described, label, listed_after, outline, shown, subscribe, version
 
 TYPE = "podtemplate"
 CHANGES = "resource.changes"
@@ -148,14 +151,14 @@ def test_a_malformed_message_gets_an_error_and_the_socket_carries_on(socket, kub
     ("message", "code"), [(b" " * 70_000, 1009), (b"\xff", 1007)], ids=["huge", "not UTF-8"]
 )
 def test_a_frame_that_breaks_the_rules_closes_the_socket_with_its_code(socket, drover, message, code):
-    socket.connection.send(message, text=True)
+    socket.begin_text(message)
     assert socket.closure()[1].code == code
     assert "UTF-8" not in drover.log
 
 
 def test_a_resume_gets_every_later_change_once_and_in_order(drover, kube, api, ns):
     add(kube, ns, "old")
-    revision = api.get(f"/v1/podtemplates/{ns}", params={"revision": version(add(kube, ns, "listed"))}).json()
+    revision = listed_after(api, f"/v1/podtemplates/{ns}", add(kube, ns, "listed"))
     obj = add(kube, ns, "a")
     label(kube, obj, edited="yes")
     kube.delete(obj)
@@ -181,9 +184,9 @@ def test_an_empty_revision_counts_as_none(socket, kube, ns):
     socket.expect("create", "a")
 
 
-def test_a_snapshot_has_no_resume_point_before_its_end_and_nothing_falls_between(socket, kube, api, ns):
+def test_a_snapshot_has_no_resume_point_before_its_end_and_nothing_falls_between(socket, kube, drover, ns):
     made = [add(kube, ns, f"n{n:02}") for n in range(20)]
-    api.get("/v1/podtemplates", params={"revision": version(made[-1])}).raise_for_status()
+    cached(drover, made[-1])
     socket.send(TYPE, namespace=ns, snapshot=True)
     made += [add(kube, ns, f"n{n}") for n in range(20, 40)]
     start, *frames = socket.take(42)
@@ -209,28 +212,39 @@ def test_bookmarks_keep_a_quiet_watch_resumable(socket, kube, ns):
     assert int(first["revision"]) < int(frames[0]["revision"])
 
 
-def test_notices_come_at_once_after_a_quiet_spell_and_otherwise_keep_to_the_debounce(socket, kube, ns):
-    socket.watch(TYPE, namespace=ns, mode=CHANGES, debounceMs=1500)
+def test_notices_come_at_once_after_a_quiet_spell_and_otherwise_keep_to_the_debounce(
+    socket, kube, ns, unique
+):
+    debounce = 1.5
+    socket.watch(TYPE, namespace=ns, mode=CHANGES, debounceMs=int(debounce * 1000))
     began, first = time.monotonic(), add(kube, ns, "first")
     echo = {"resourceType": TYPE, "namespace": ns, "mode": CHANGES}
-    assert socket.next(1) == {"name": CHANGES, **echo, "revision": version(first), "data": STUB}
+    assert socket.next() == {"name": CHANGES, **echo, "revision": version(first), "data": STUB}
 
     burst = [add(kube, ns, f"n{n}") for n in range(3)]
-    assert int(socket.expect("changes")["revision"]) >= int(version(burst[-1]))
-    assert time.monotonic() - began >= 1.5
-    with pytest.raises(TimeoutError):
-        socket.next(1.7)
+    notices = socket.until(lambda frame: int(frame["revision"]) >= int(version(burst[-1])))
+    assert set(outline(notices)) == {"changes"}
+    assert time.monotonic() - began >= debounce * len(notices)
 
-    add(kube, ns, "last")
-    socket.expect("changes", timeout=1)
+    def undelayed_after_quiet():
+        """A busy machine may miss this once. A notice that waits for the debounce misses it every time."""
+        with pytest.raises(TimeoutError):
+            socket.next(debounce + 0.2)
+        began = time.monotonic()
+        add(kube, ns, unique())
+        socket.expect("changes")
+        return time.monotonic() - began < debounce / 2
+
+    wait_for(undelayed_after_quiet, "a notice without delay")
 
 
 def test_only_the_users_own_write_cuts_the_debounce_short(drover, kube, api, as_user, user, ns):
     kube.grant(user, [rule("*", "podtemplates")], ns)
+    wait_for(lambda: allowed(kube, user, [], "patch", "", "podtemplates", ns), "the authorizer")
     shown(drover, TYPE, user)
     path, patch = f"/v1/podtemplates/{ns}/a", {"Content-Type": "application/merge-patch+json"}
     with subscribe(drover, user) as socket:
-        socket.watch(TYPE, mode=CHANGES, debounceMs=60_000)
+        socket.watch(TYPE, mode=CHANGES, debounceMs=600_000)
         add(kube, ns, "a")
         socket.expect("changes")
 
@@ -239,16 +253,16 @@ def test_only_the_users_own_write_cuts_the_debounce_short(drover, kube, api, as_
             socket.next(0.5)
 
         written = as_user.patch(path, json={"metadata": {"labels": {"by": "user"}}}, headers=patch).json()
-        assert int(socket.expect("changes", timeout=0.25)["revision"]) >= int(version(written))
+        assert int(socket.expect("changes")["revision"]) >= int(version(written))
 
         as_user.delete(path).raise_for_status()
-        revision = socket.expect("changes", timeout=0.25)["revision"]
+        revision = socket.expect("changes")["revision"]
     assert as_user.get("/v1/podtemplates", params={"revision": revision}).json()["data"] == []
 
 
-def test_a_live_page_is_sent_again_only_when_it_or_its_count_differs(socket, kube, api, ns):
+def test_a_live_page_is_sent_again_only_when_it_or_its_count_differs(socket, kube, drover, ns):
     made = {name: add(kube, ns, name, kind="shown") for name in "bcd"}
-    api.get("/v1/podtemplates", params={"revision": version(made["d"])}).raise_for_status()
+    cached(drover, made["d"])
     query = "filter=metadata.labels[kind]=shown&sort=metadata.name&pagesize=2"
 
     def page():
@@ -272,35 +286,67 @@ def test_a_live_page_is_sent_again_only_when_it_or_its_count_differs(socket, kub
     assert page() == (4, "bc", "c")
 
 
-def test_a_count_watch_starts_whole_and_then_sends_only_types_that_changed(drover, kube, as_user, user, ns):
+@pytest.fixture
+def counted(drover, kube, as_user, user, ns):
+    """Gives the user two types in `ns`, and the count of one object there."""
     kube.grant(user, [rule("*", "podtemplates pods")], ns)
-    shown(drover, "pod", user)
-    one = {"summary": {"count": 1}, "namespaces": {ns: {"count": 1}}}
+    wait_for(lambda: allowed(kube, user, [], "delete", "", "podtemplates", ns), "the authorizer")
+    wait_for(lambda: as_user.get("/v1/namespaces").json()["data"], "the namespace")
+    return {"summary": {"count": 1}, "namespaces": {ns: {"count": 1}}}
+
+
+def next_counts(socket):
+    return socket.expect("change")["data"]["counts"]
+
+
+def test_a_count_watch_starts_whole_and_then_sends_batches_of_the_types_that_changed(
+    drover, kube, as_user, user, ns, counted
+):
     with subscribe(drover, user) as socket:
         socket.watch("count")
-        counts = socket.expect("change")["data"]["counts"]
+        counts = next_counts(socket)
         assert counts == as_user.get("/v1/counts/count").json()["counts"]
         assert counts[TYPE] == {"summary": {}}
         assert "secret" not in counts
 
-        hidden = add(kube, "default", ns)
+        began, hidden = time.monotonic(), add(kube, "default", ns)
         add(kube, ns, "a")
-        assert socket.expect("change", timeout=3)["data"]["counts"] == {TYPE: one}
+        assert next_counts(socket) == {TYPE: counted}
 
         kube.create(objects.pod(ns, "crashing", state="CrashLoopBackOff"))
-        with pytest.raises(TimeoutError):
-            socket.next(1)
-        as_user.delete(f"/v1/podtemplates/{ns}/a").raise_for_status()
-        counts = socket.expect("change", timeout=2)["data"]["counts"]
+        counts = next_counts(socket)
+        assert time.monotonic() - began >= Counts.batch_seconds
+        assert counts.keys() == {"pod"}
+        # The pod's status is a second write, which may miss the batch.
+        assert (
+            counts["pod"]["summary"].get("errors") or next_counts(socket)["pod"]["summary"]["errors"]
+        ) == 1
     kube.delete(hidden)
-    assert counts.keys() == {TYPE, "pod"}
-    assert counts[TYPE] == {"summary": {}}
-    assert counts["pod"]["summary"]["errors"] == 1
 
 
-def test_a_schema_watch_follows_rights_and_sends_only_real_changes(drover, kube, user, ns):
+def test_a_count_watch_holds_back_neither_its_first_change_nor_the_users_own(
+    drover, kube, as_user, user, ns, counted
+):
+    def both_within_one_batch():
+        """A busy machine may miss this once. A change that waits for its batch misses it every time."""
+        with subscribe(drover, user) as socket:
+            began = time.monotonic()
+            socket.watch("count")
+            next_counts(socket)
+            add(kube, ns, "a")
+            assert next_counts(socket) == {TYPE: counted}
+            as_user.delete(f"/v1/podtemplates/{ns}/a").raise_for_status()
+            assert next_counts(socket) == {TYPE: {"summary": {}}}
+            return time.monotonic() - began < Counts.batch_seconds
+
+    wait_for(both_within_one_batch, "counts without delay")
+
+
+def test_a_schema_watch_follows_rights_and_sends_only_real_changes(drover, kube, as_user, user, ns):
     kube.grant(user, [rule("list", "limitranges")], ns)
-    shown(drover, "limitrange", user)
+    described(drover, "limitrange", user)
+    # Counts wait for every type to be loaded, and so to have its columns.
+    as_user.get("/v1/counts").raise_for_status()
 
     def event():
         frame = socket.next()

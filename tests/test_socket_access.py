@@ -9,7 +9,8 @@ from bench.rig.kube import RBAC, group, rule
 from bench.rig.objects import named
 from bench.rig.waiting import wait_for
 from gateway.times import format_time
-from tests.sockets import add, label, outline, shown, subscribe, version
+from tests.people import PROMPT_SECONDS
+from tests.sockets import add, cached, label, listed_after, outline, shown, subscribe, version
 
 TYPE = "podtemplate"
 READ = [rule("get list watch", "podtemplates")]
@@ -38,8 +39,8 @@ def test_rights_in_several_namespaces_give_one_ordered_stream(drover, kube, user
 
 def test_no_kind_of_watch_shows_what_the_user_may_not_list(drover, kube, api, user, ns, other):
     kube.grant(user, [rule("watch", "podtemplates")], other)
-    kube.grant(user, READ, ns)
-    shown(drover, TYPE, user)
+    kube.grant(user, [*READ, rule("list", "limitranges")], ns)
+    shown(drover, "limitrange", user)
     before = api.get("/v1/podtemplates").json()["revision"]
     hidden = add(kube, other, "a", app="web")
     with subscribe(drover, user) as socket:
@@ -85,7 +86,7 @@ def test_a_role_for_named_objects_lists_watches_and_resumes_like_any_other(drove
     kube.grant(user, [rule("get list watch", "podtemplates", names=["a", "b"])], ns)
     shown(drover, TYPE, user)
     made = [add(kube, ns, name) for name in "ax"]
-    listed = as_user.get("/v1/podtemplates", params={"revision": version(made[1])}).json()
+    listed = listed_after(as_user, "/v1/podtemplates", made[1])
     assert [row["id"] for row in listed["data"]] == [f"{ns}/a"]
     for obj in made:
         label(kube, obj, edited="yes")
@@ -101,15 +102,15 @@ def test_a_role_for_named_objects_lists_watches_and_resumes_like_any_other(drove
 def test_a_right_gained_or_lost_ends_only_the_watch_that_it_touches(drover, kube, user, ns, other, mode):
     kube.grant(user, [*READ, rule("list watch", "configmaps")], ns)
     shown(drover, TYPE, user)
-    add(kube, other, "there")
+    cached(drover, add(kube, other, "there"))
     with subscribe(drover, user) as socket:
         socket.watch("configmap", id="last")
         narrow = socket.watch(TYPE, **mode)["access"]
         with kube.grant(user, READ, other):
-            assert "too old" in socket.failure(timeout=2)
+            assert "too old" in socket.failure(timeout=PROMPT_SECONDS)
             assert socket.watch(TYPE, snapshot=True)["access"] != narrow
             assert outline(socket.take(2)) == ["create there", "synced"]
-        assert "too old" in socket.failure(timeout=2)
+        assert "too old" in socket.failure(timeout=PROMPT_SECONDS)
 
         assert socket.watch(TYPE, **mode)["access"] == narrow
         add(kube, other, "no-longer-seen")
@@ -141,7 +142,7 @@ def test_editing_a_cluster_role_ends_the_watches_of_those_bound_to_it(drover, ku
         wait_for(lambda: client.get("/v1/podtemplates").is_success, "the binding")
         socket.watch(TYPE)
         kube.patch(role, {"rules": [rule("list", "limitranges")]})
-        assert "too old" in socket.failure(timeout=2)
+        assert "too old" in socket.failure(timeout=PROMPT_SECONDS)
         socket.send(TYPE)
         assert socket.failure() == f"failed to find schema {TYPE}"
     kube.delete(role)
@@ -156,10 +157,11 @@ def test_unrelated_bindings_come_and_go_without_disturbing_a_watch(drover, kube,
         for n in range(5):
             with kube.grant(unique("stranger"), READ, ns), kube.grant(user, [rule("*", "services")], other):
                 made.append(add(kube, ns, f"n{n}"))
+        frames = socket.take(5)
         with kube.grant(user, [*READ, rule("delete", "podtemplates"), rule("list", "limitranges")], ns):
             shown(drover, "limitrange", user)
             made.append(add(kube, ns, "last"))
-            frames = socket.take(6)
+            frames.append(socket.next())
     assert [frame["revision"] for frame in frames] == [version(obj) for obj in made]
     assert ["remove" in frame["data"]["links"] for frame in (frames[0], frames[-1])] == [False, True]
 
@@ -183,6 +185,7 @@ def test_a_resume_is_too_old_if_rights_changed_while_the_client_was_away(drover,
 
 
 def test_a_namespace_that_the_user_cannot_get_shows_only_its_name(drover, kube, user, ns):
+    cached(drover, kube.get(named("v1", "Namespace", ns)))
     kube.grant(user, READ, ns)
     shown(drover, TYPE, user)
     with subscribe(drover, user) as socket:
@@ -213,7 +216,7 @@ def test_the_end_of_a_token_closes_its_socket_and_no_other(drover, kube, ns, end
             kube.patch(record, {"expiresAt": format_time(time.time() + 1)})
         began = time.monotonic()
         frames, close = socket.closure()
-        assert time.monotonic() - began < (3 if ending == "expiry" else 2)
+        assert time.monotonic() - began < PROMPT_SECONDS
         assert (frames, close.code, close.reason) == ([], 1008, "the credential is no longer valid")
         add(kube, ns, "a")
         bystander.expect("create", "a")

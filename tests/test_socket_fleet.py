@@ -40,3 +40,4 @@ def test_a_watch_names_its_cluster_and_ends_alone_when_that_is_removed(drover, a
 
             add(kube, ns, "here")
             assert "cluster" not in socket.expect("create", "here")
+        answers(api, f"/v3/clusters/{id}", 404)

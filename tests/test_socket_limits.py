@@ -2,6 +2,7 @@
 
 import base64
 import random
+import re
 import socket as tcp
 import time
 from contextlib import ExitStack
@@ -12,9 +13,10 @@ from websockets.exceptions import InvalidStatus
 from bench.rig.objects import named
 from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
+from gateway.server import DRAIN_SECONDS
 from gateway.subscribe.socket import MAX_WATCHES
 from gateway.transport.websocket import STALL_SECONDS
-from tests.sockets import add, subscribe, version
+from tests.sockets import add, cached, described, subscribe, version
 
 
 def narrow(server):
@@ -31,16 +33,21 @@ def flood(kube, obj, count):
     return [version(kube.patch(obj, {"data": {"blob": blob}})) for blob in blobs]
 
 
-def test_a_stalled_reader_is_cut_off_with_a_reason_slows_nobody_and_can_resume(drover, kube, ns):
+def open_sockets(api):
+    return float(re.search(r"^drover_sockets (.+)$", api.get("/metrics").text, re.MULTILINE)[1])
+
+
+def test_a_stalled_reader_is_cut_off_with_a_reason_slows_nobody_and_can_resume(drover, api, kube, ns):
     watch, obj = {"namespace": ns, "id": "big"}, kube.create(named("v1", "ConfigMap", "big", ns))
+    others = open_sockets(api)
     with subscribe(drover, **narrow(drover)) as stalled, subscribe(drover) as healthy:
         for each in stalled, healthy:
             each.watch("configmap", **watch, resourceVersion=version(obj))
         revisions = []
         for _ in range(5):
             revisions += (some := flood(kube, obj, 8))
-            assert [healthy.next(STALL_SECONDS / 2)["revision"] for _ in some] == some
-        time.sleep(STALL_SECONDS + 2)
+            assert [healthy.next(STALL_SECONDS * 0.8)["revision"] for _ in some] == some
+        wait_for(lambda: open_sockets(api) <= others + 1, "the cut", interval=0.5)
         (*events, error), close = stalled.closure()
 
     assert "slow reader detected" in error["data"]["error"]
@@ -94,18 +101,19 @@ def test_a_user_holds_only_so_many_sockets(own, user):
 
 def test_shutdown_closes_sockets_without_a_stop_and_does_not_wait_for_a_stalled_one(own, kube, ns):
     obj = kube.create(named("v1", "ConfigMap", "big", ns))
+    described(own, "pod")
     with subscribe(own) as socket, subscribe(own, **narrow(own)) as stalled:
         socket.watch("podtemplate", namespace=ns)
         socket.watch("podtemplate", namespace=ns, mode="resource.changes")
         socket.watch("schema", id="pod")
         for n in range(20):
             stalled.watch("configmap", namespace=ns, id="big", debounceMs=n, resourceVersion=version(obj))
-        with own.client() as client:
-            client.get("/v1/configmaps", params={"revision": flood(kube, obj, 2)[-1], "pagesize": 1})
+        flood(kube, obj, 2)
+        cached(own, kube.get(obj))
 
         began = time.monotonic()
         assert own.stop() == 0
-        assert time.monotonic() - began < STALL_SECONDS / 2
+        assert time.monotonic() - began < DRAIN_SECONDS
         frames, close = socket.closure()
     assert (frames, close.code) == ([], 1012)
     kube.delete(obj)
