@@ -12,6 +12,7 @@ from bench.rig.servers import Drover
 from tests.browser.harness import log_in
 from tests.manual import run
 from tests.people import answers, bind, ok
+from tests.sockets import cached, shown, withdrawn
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
@@ -85,7 +86,7 @@ def test_each_single_sign_on_provider_gets_a_button_that_returns_to_the_page(pag
     expect(page.get_by_label("Password")).to_have_count(0)
 
 
-def test_a_new_kind_is_found_counted_and_opened_by_keyboard(page, visit, kube, ns, unique):
+def test_a_new_kind_is_found_counted_and_opened_by_keyboard(page, visit, drover, kube, ns, unique):
     visit("/v1")
     expect(page.locator(".tile", has_text="Namespace")).to_be_visible()
     group = f"{unique()}.example.com"
@@ -105,11 +106,13 @@ def test_a_new_kind_is_found_counted_and_opened_by_keyboard(page, visit, kube, n
     expect(names(page)).to_have_text(["a", "b"])
     page.close()
     kube.delete(definition)
+    withdrawn(drover, f"{group}.gadget")
 
 
-def test_a_table_is_paged_sorted_and_filtered_by_drover(page, visit, kube, ns):
+def test_a_table_is_paged_sorted_and_filtered_by_drover(page, visit, drover, kube, ns):
     for n in range(5):
-        kube.create(objects.pod(ns, f"web-{n}", state="CrashLoopBackOff" if n == 3 else "Running"))
+        pod = kube.create(objects.pod(ns, f"web-{n}", state="CrashLoopBackOff" if n == 3 else "Running"))
+    cached(drover, pod)
     visit(f"/v1/pods/{ns}?pagesize=2")
     expect(page.locator(".pager span")).to_have_text(re.compile("^1.2 of 5$"))
     link(page, "Last").click()
@@ -166,6 +169,7 @@ def test_an_object_is_created_edited_and_deleted(page, strict, visit, kube, ns):
     expect(page.get_by_role("alert")).to_contain_text("409 Conflict")
     expect(editor).to_have_value(re.compile("tier: gold"))
     page.keyboard.press("Escape")
+    expect(editor).to_have_count(0)
     button(page, "Edit").click()
     relabel()
     expect(page.locator(".chip", has_text="tier=gold")).to_be_visible()
@@ -207,7 +211,9 @@ def test_a_reader_is_offered_no_way_to_write_until_they_may(page, drover, api, k
     reader = person("user-base")
     ok(bind(api, reader, "nodes-view", "local"))
     kube.grant(reader.id, [rule("get list watch", "configmaps")], ns)
-    kube.create(objects.config_map(ns, "settings"))
+    cached(drover, kube.create(objects.config_map(ns, "settings")))
+    for type in "node", "configmap":
+        shown(drover, type, reader.id)
     answers(reader.http, f"/v1/configmaps/{ns}/settings")
     log_in(page, drover, reader.token)
     offered = page.locator("main > header button")
@@ -232,7 +238,7 @@ def test_markup_in_objects_and_urls_stays_text(page, strict, visit, drover, kube
     role = objects.named("rbac.authorization.k8s.io/v1", "ClusterRole", name)
     notes = {"markup": MARKUP, "script": "javascript:alert(1)", "away": f"{drover.url}@example.com/v1"}
     role["metadata"]["annotations"] = notes
-    kube.create(role)
+    cached(drover, kube.create(role))
     visit(f"/v1/rbac.authorization.k8s.io.clusterroles?filter=id~{name[:10]}")
     link(page, name).click()
     expect(page.locator("h1 > :first-child")).to_have_text(name)
@@ -283,7 +289,10 @@ def test_the_cluster_switch_keeps_the_type_and_the_theme_is_remembered(page, sec
     log_in(page, second)
     page.emulate_media(color_scheme="dark")
     page.goto(f"{second.url}/v1/namespaces")
-    other = page.locator("#cluster option:not([value=local])").last.get_attribute("value")
+    # Other tests may have registered clusters too.
+    with second.client() as client:
+        clusters = ok(client.get("/v3/clusters?name=local"))["data"]
+    [other] = {each["id"] for each in clusters} - {"local"}
     page.get_by_label("Cluster", exact=True).select_option(other)
     expect(names(page).first).to_have_attribute("href", re.compile(f"/k8s/clusters/{other}/v1/namespaces/"))
 
@@ -323,10 +332,10 @@ def test_v3_has_forms_for_its_fields_and_shows_a_token_once(page, visit, drover,
         assert client.get("/v3").is_success
 
 
-def test_v3_tables_are_paged_sorted_filtered_and_live(page, visit, kube, unique):
+def test_v3_tables_are_paged_sorted_filtered_and_live(page, visit, drover, kube, unique):
     a, b, c = made = sorted(unique("ns") for _ in range(3))
     for name in made:
-        kube.namespace(name)
+        cached(drover, kube.namespace(name))
     visit(f"/v3/clusters/local/namespaces?limit=2&{'&'.join(f'name_in={name}' for name in made)}")
     expect(names(page)).to_have_text([a, b])
     link(page, "Next").click()

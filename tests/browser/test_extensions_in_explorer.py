@@ -10,7 +10,9 @@ from tests import test_extension_apisix as apisix
 from tests.browser.harness import log_in
 from tests.browser.test_explorer import button, go_live, link, submit
 from tests.custom_kinds import kinds
-from tests.sockets import shown
+from tests.sockets import cached, shown, withdrawn
+
+TYPES = "route.openshift.io.route", "apisix.effectiveupstream", "knative.destination", "kubeadm.config"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -21,11 +23,12 @@ def ecosystems(kube, drover):
         data = {"ClusterConfiguration": "kubernetesVersion: v1.34.3"}
         config = kube.create(named("v1", "ConfigMap", "kubeadm-config", "kube-system") | {"data": data})
         try:
-            for type in "knative.destination", "kubeadm.config":
+            for type in TYPES:
                 shown(drover, type)
             yield
         finally:
             kube.delete(config)
+    withdrawn(drover, *TYPES)
 
 
 @pytest.fixture
@@ -36,16 +39,16 @@ def visit(page, drover):
     return lambda type: page.locator(f'.type[title="{type}"]').click()
 
 
-def test_a_route_has_its_state(kube, page, visit, ns):
+def test_a_route_has_its_state(drover, kube, page, visit, ns):
     refused = {"ingress": [{"conditions": [{"type": "Admitted", "status": "False"}]}]}
-    kube.create(named("route.openshift.io/v1", "Route", "web", ns) | {"status": refused})
+    cached(drover, kube.create(named("route.openshift.io/v1", "Route", "web", ns) | {"status": refused}))
     visit("route.openshift.io.route")
     expect(page.locator("td .state.error")).to_have_text("rejected")
 
 
-def test_an_effective_upstream_is_listed_and_opened(kube, page, visit, ns):
+def test_an_effective_upstream_is_listed_and_opened(drover, kube, page, visit, ns):
     for obj in apisix.service(ns), apisix.endpoints(ns, n7=True), apisix.route(ns, 80):
-        kube.create(obj)
+        cached(drover, kube.create(obj))
     visit("apisix.effectiveupstream")
     go_live(page)
     page.locator("td.name a", has_text=f"{ns}_httpbin_80").click()

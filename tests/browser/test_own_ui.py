@@ -11,6 +11,7 @@ from bench.rig.servers import Drover
 from tests.browser.dev_server import DevServer
 from tests.browser.harness import log_in
 from tests.manual import ROOT
+from tests.sockets import cached
 
 EXAMPLE = re.search(r"```html\n(.*?)```", (ROOT / "docs/own-ui.md").read_text(), re.DOTALL)[1]
 
@@ -46,10 +47,11 @@ def start(page, ui, drover, ns, direct=False):
 
 @pytest.fixture
 def works(page, kube, kubelet, ns):
-    kube.create(objects.config_map(ns, "settings"))
-    kubelet.run(ns, "web")
+    made = kube.create(objects.config_map(ns, "settings")), kubelet.run(ns, "web").object
 
     def check(ui, drover, direct=False):
+        for obj in made:
+            cached(drover, obj)
         output = start(page, ui, drover, ns, direct)
         for line in f"listed {ns}/settings", f"resource.create {ns}/hello-", "exec web":
             expect(output).to_contain_text(line)

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bench.rig.servers import Drover, free_port
+from bench.rig.waiting import wait_for
 from tests.manual import DROVER, run
 
 INDEX = "<!doctype html><body><script>document.title = 'started'</script>"
@@ -99,7 +100,9 @@ def test_the_dashboard_runs_its_own_script_and_reaches_no_other_origin(page, str
     attempt = "url => fetch(url, {mode: 'no-cors'}).then(() => 'reached', () => 'blocked')"
     assert page.evaluate(attempt, f"{drover.url}/healthz") == "blocked"
     assert page.evaluate(attempt, f"{server.url}/healthz") == "reached"
-    assert f"policy img-src {drover.url}/healthz" in strict.problems
+    # Playwright delivers events only while it is being called.
+    report = f"policy img-src {drover.url}/healthz"
+    wait_for(lambda: page.title() and report in strict.problems, report)
 
 
 def test_a_directory_that_holds_no_build_is_refused(plane, tmp_path):
