@@ -11,10 +11,12 @@ from bench.rig.kube import RBAC, Kube
 from bench.rig.kubelet import Kubelet, race
 from bench.rig.listener import Listener
 from bench.rig.objects import named
+from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
 from gateway.kube.kubeconfig import from_file
 from gateway.pki import Authority
 from tests.people import answers, ok
+from tests.random_rbac import allowed
 
 PREFIX = "/behind/prefix"
 # A workload's page, as the API server's own proxy would offer it. The front answers these from `scripts`.
@@ -134,6 +136,7 @@ def fronted(plane, kube, directory, name):
         | {"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}}
         | {"subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", "name": name}]}
     )
+    wait_for(lambda: allowed(kube, f"system:serviceaccount:kube-system:{name}", [], "*", "*", "*"), name)
     authority = Authority(directory, "front-ca")
     certificate = authority.issue("front", "front", hosts=[TLS_NAME])
     with Front(plane, certificate) as front, ConnectProxy(front.port) as front.proxy:

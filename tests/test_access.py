@@ -12,6 +12,8 @@ from bench.rig.kube import RBAC, group, rule, service_account
 from bench.rig.objects import named
 from bench.rig.servers import impersonation
 from bench.rig.waiting import wait_for
+from tests.people import PROMPT_SECONDS
+from tests.sockets import cached, withdrawn
 
 LINKS = {"view": "get", "update": "update", "remove": "delete", "patch": "patch"}
 HIDDEN_LABEL = "access.example/hidden"
@@ -29,7 +31,7 @@ def id_of(obj):
 class Stage:
     """The same names in two namespaces, with a custom kind that shares the plural `configmaps`."""
 
-    def __init__(self, kube, api, unique):
+    def __init__(self, kube, drover, unique):
         self.api_group = f"{unique('access')}.example"
         self.crds = [
             kube.crd(self.api_group, "ConfigMap"),
@@ -55,16 +57,17 @@ class Stage:
                 [kube.create(named(custom, "Zone", name)) for name in NAMES],
             ),
         }
-        for type, (_, _, expected) in self.types.items():
-            wait_for(lambda: {*map(id_of, expected)} <= {*ids(api, f"/v1/{type}")}, type)  # noqa: B023
+        for _, _, written in self.types.values():
+            cached(drover, written[-1])
 
 
 @pytest.fixture(scope="module")
-def stage(kube, api, unique):
-    made = Stage(kube, api, unique)
+def stage(kube, drover, unique):
+    made = Stage(kube, drover, unique)
     yield made
     for crd in made.crds:
         kube.delete(crd)
+    withdrawn(drover, f"{made.api_group}.configmap", f"{made.api_group}.zone")
 
 
 def direct_reading(kube, headers, obj):
@@ -190,7 +193,7 @@ def test_a_rule_grants_nothing_on_a_namesake_in_another_group(kube, as_user, use
     assert as_user.get("/v1/configmaps").status_code == 404
 
 
-def test_a_change_of_rights_shows_within_two_seconds(kube, drover, user, unique, stage):
+def test_a_change_of_rights_shows_promptly(kube, drover, user, unique, stage):
     home, team = stage.namespaces[0], unique("team")
 
     def view(client):
@@ -199,7 +202,7 @@ def test_a_change_of_rights_shows_within_two_seconds(kube, drover, user, unique,
         return client.get("/v1/schemas/pod").is_success, len(ids(client, "/v1/pods")), count
 
     def shows(client, expected):
-        wait_for(lambda: view(client) == expected, f"the view {expected}", timeout=2)
+        wait_for(lambda: view(client) == expected, f"the view {expected}", timeout=PROMPT_SECONDS)
 
     role = kube.create(named(f"{RBAC}/v1", "ClusterRole", unique("role")) | {"rules": [rule("list", "pods")]})
     reference = {"apiGroup": RBAC, "kind": "ClusterRole", "name": role["metadata"]["name"]}

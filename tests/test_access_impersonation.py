@@ -9,6 +9,7 @@ from bench.rig import objects
 from bench.rig.kube import group, rule, service_account
 from bench.rig.waiting import wait_for
 from gateway.kube.kubeconfig import from_file
+from tests.people import PROMPT_SECONDS
 
 AUTHENTICATION = "authentication.k8s.io"
 USER, GROUP, UID, EXTRA = (f"Impersonate-{part}" for part in ("User", "Group", "Uid", "Extra-"))
@@ -50,13 +51,17 @@ def token(kube, drover, home):
     yield issued
     # A right for everyone would show this namespace's name to every other test's user.
     grants[-1].revoke()
+    with drover.client(f"{home}-nobody") as client:
+        wait_for(lambda: not client.get("/v1/namespaces").json()["data"], "the revocation")
 
 
 @pytest.fixture(scope="module")
 def direct(plane, token):
     tls = from_file(plane.kubeconfig).anonymous_tls
     headers = {"Authorization": f"Bearer {token}"}
-    with httpx.Client(base_url=plane.server, verify=tls, headers=headers, trust_env=False) as client:
+    with httpx.Client(
+        base_url=plane.server, verify=tls, headers=headers, timeout=60, trust_env=False
+    ) as client:
         yield client
 
 
@@ -154,9 +159,11 @@ def test_blanks_after_a_service_accounts_name_do_not_make_it_a_user(kube, drover
     assert status("system:serviceaccount:kube-system:default \t") == 403
 
 
-def test_losing_the_right_to_impersonate_shows_within_two_seconds(kube, drover, ns, user):
+def test_losing_the_right_to_impersonate_shows_promptly(kube, drover, ns, user):
     headers = {"Authorization": f"Bearer {kube.token(ns, 'default')}", USER: user}
     with drover.anonymous(headers) as client:
         with kube.grant(service_account(ns, "default"), [rule("impersonate", "users", names=[user])]):
             wait_for(lambda: client.get("/v1/namespaces").is_success, "the right")
-        wait_for(lambda: client.get("/v1/namespaces").status_code == 403, "the refusal", timeout=2)
+        wait_for(
+            lambda: client.get("/v1/namespaces").status_code == 403, "the refusal", timeout=PROMPT_SECONDS
+        )

@@ -118,6 +118,8 @@ def test_a_right_in_one_namespace_is_found_once_a_request_names_it(gateway, admi
         assert client.get("/v1/configmaps").json()["count"] == 1
         assert [row["id"] for row in client.get("/v1/pods").json()["data"]] == ["lab/web"]
 
+        # Drover knows that a namespace does not exist only once they are loaded, which a list waits for.
+        assert client.get("/v1/namespaces").is_success
         webhook.asked.clear()
         for path in "/v1/configmaps/shop", "/v1/configmaps/no-such-namespace", "/v1/counts/count":
             assert client.get(path).is_success

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 import sys
@@ -17,7 +18,10 @@ from bench.rig.contexts import context, write_contexts
 from bench.rig.kube import Kube
 from bench.rig.objects import named
 from bench.rig.servers import free_port
+from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
+from tests.people import answers
+from tests.sockets import cached
 
 DROVER = Path(sys.executable).with_name("drover")
 # Sets the window's title, clears the screen with a C1 control, and reverses the text.
@@ -134,12 +138,12 @@ def test_login_asks_on_a_terminal_and_trusts_the_default_data_directory(drover, 
     assert drover.password.encode() not in screen.read
 
 
-def test_watch_carries_on_from_its_file_and_misses_nothing(shell, kube, ns, tmp_path):
+def test_watch_carries_on_from_its_file_and_misses_nothing(shell, drover, kube, ns, tmp_path):
     first = kube.create(objects.pod(ns, "first"))
-    kube.create(objects.pod(ns, "other", app="search"))
+    cached(drover, kube.create(objects.pod(ns, "other", app="search")))
     arguments = "pods", "-n", ns, "-l", "app=billing", "--resume", tmp_path / "place"
     with shell.watching(*arguments) as output:
-        assert ("create", "first") in output.events("synced") or output.events("create", "first")
+        assert output.events("synced") == [("create", "first"), ("synced",)]
         output.stop()
     kube.patch(first, {"metadata": {"labels": {"app": "search"}}})
     kube.create(objects.pod(ns, "second"))
@@ -217,7 +221,9 @@ def exec_login(downstream, tmp_path):
     return write_contexts(tmp_path / "exec", {"x": context(downstream.kubeconfig, user={"exec": plugin})})
 
 
-def test_clusters_are_added_replaced_followed_and_removed(shell, downstream, exec_login, unique, tmp_path):
+def test_clusters_are_added_replaced_followed_and_removed(
+    shell, api, downstream, exec_login, unique, tmp_path
+):
     name, pki = unique("added"), downstream.kubeconfig.with_name("pki")
     in_files = {"client-certificate": str(pki / "admin.crt"), "client-key": str(pki / "admin.key")}
     with_files = write_contexts(tmp_path / "files", {"x": context(downstream.kubeconfig, user=in_files)})
@@ -251,9 +257,10 @@ def test_clusters_are_added_replaced_followed_and_removed(shell, downstream, exe
         output.events("create", id, "after")
         with shell.watching("namespaces", "-l", name, "--cluster", name) as by_name:
             by_name.events("create", id, "after")
-        [row] = [line.split() for line in shell.output("cluster", "list").splitlines() if name in line]
-        assert (row[:2], row[3][:3], row[4]) == ([id, name], "v1.", "0")
+        row = re.compile(rf"^{id} +{name} +\S+ +v1\.\S+ +0\b", re.MULTILINE)
+        wait_for(lambda: row.search(shell.output("cluster", "list")), "its version and its count of nodes")
 
         shell.output("cluster", "remove", name)
         assert ("remove", id, "after") in output.events("remove", id, "before")
+        answers(api, f"/v3/clusters/{id}", 404)
         assert "no cluster" in shell.failure("cluster", "remove", name)

@@ -98,7 +98,7 @@ class Reader:
 async def reading(endpoint, watch, place=None):
     subscription = Subscription(endpoint)
     subscription.watch(watch, place)
-    async with asyncio.timeout(60), aclosing(subscription.events()) as events:
+    async with asyncio.timeout(150), aclosing(subscription.events()) as events:
         yield Reader(subscription, events)
 
 

@@ -24,6 +24,7 @@ from gateway.kube.tables import Item, Source
 from gateway.query import orders
 from gateway.query.params import parse_query
 from gateway.query.run import run_query
+from tests.sockets import cached
 
 THINGS = Resource(
     group="example.com",
@@ -170,6 +171,7 @@ def test_long_lists_that_callers_abandon_leave_nothing_behind(drover, kube, ns):
         kube.create(named("v1", "ConfigMap", f"big-{number}", ns) | {"data": {"blob": "x" * 900_000}})
         for number in range(8)
     ]
+    cached(drover, made[-1])
     request, process = wire.encode(Request(f"/v1/configmaps/{ns}"), drover), drover.processes()[0]
 
     def abandon(times):

@@ -9,7 +9,7 @@ import ssl
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
+from bench.rig.waiting import wait_for
 from gateway import pki
 from gateway.embedded import children
 from gateway.embedded.install import PROGRAMS, ensure_binaries, install_packages
@@ -44,19 +45,16 @@ def as_admin(plane, path, body=None):
 
 def programs(plane):
     directory = f"{plane.kubeconfig.parent}/"
-    mine = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
-    return [child for child in mine if directory in " ".join(child.cmdline())]
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if child.status() != psutil.STATUS_ZOMBIE and directory in " ".join(child.cmdline()):
+                found.append(child)
+    return found
 
 
 def listeners(process):
     return [each.laddr for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +79,7 @@ def test_roles_are_aggregated_and_service_account_tokens_work(own_plane):
 
 def test_the_aggregation_layer_is_configured(own_plane):
     path = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
-    eventually(lambda: "requestheader-client-ca-file" in as_admin(own_plane, path)[1].get("data", {}))
+    wait_for(lambda: "requestheader-client-ca-file" in as_admin(own_plane, path)[1].get("data", {}), path)
 
 
 def test_other_local_users_are_kept_out(own_plane):
@@ -115,7 +113,8 @@ def test_killed_programs_come_back_with_their_data(own_plane):
         own_plane.kill(name)
     own_plane.wait_ready()
     assert as_admin(own_plane, f"{CONFIG_MAPS}/kept")[0] == 200
-    assert len(set(programs(own_plane)) - before) == 3
+    # The controller manager gives up on an API server that is slow to return, and is started once more.
+    wait_for(lambda: len(set(programs(own_plane)) - before) == 3, "three new processes")
 
 
 def test_a_stopped_program_stays_down_until_started(own_plane):
@@ -157,7 +156,7 @@ def test_logs_stay_bounded(tmp_path, monkeypatch):
         command = ["/bin/sh", "-c", "echo this run; exec sleep 60"]
         child = children.Child(command, log, lock_fd=lock.fileno(), grace=1)
         child.start()
-        eventually(lambda: log.read_text() == "this run\n")
+        wait_for(lambda: log.read_text() == "this run\n", "the output")
         child.tend()
         child.stop()
     assert {path.name: path.read_text() for path in tmp_path.glob("log*")} == {

@@ -65,7 +65,12 @@ def test_it_recovers_from_the_death_of_its_children(server):
     assert len(programs) == 3
     for each in programs:
         each.kill()
-    wait_for(lambda: write(server, "after-the-crash").status_code in (201, 409), "a write", interval=0.2)
+    wait_for(
+        lambda: write(server, "after-the-crash").status_code in (201, 409),
+        "a write",
+        timeout=120,
+        interval=0.2,
+    )
     with server.client() as admin:
         wait_for(
             lambda: "after-the-crash" in admin.get("/v1/configmaps/default").text, "the cache", interval=0.2

@@ -9,6 +9,7 @@ from bench.faults.truth import Event, History, Item, Listed, Metadata, Truth
 from bench.faults.views import View
 
 
+@pytest.mark.timeout(600)
 def test_every_mirror_stays_exact_through_each_kind_of_fault(tmp_path):
     result = fault_run(tmp_path, changes=1500, faults=len(FAULTS), seed=1)
     findings = result.findings

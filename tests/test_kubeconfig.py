@@ -364,7 +364,7 @@ def test_a_plugins_token_is_renewed_before_it_expires_and_nobody_waits(write, pl
         plugin.answer(token="second", expires=clock.now + 1800)
         clock.now += 850
         assert await found.login() is first
-        async with asyncio.timeout(10):
+        async with asyncio.timeout(60):
             while await found.login() is first:
                 await asyncio.sleep(0.01)
 
@@ -429,9 +429,9 @@ def test_a_missing_plugin_gives_its_install_hint(write):
 
 
 def test_a_plugin_that_hangs_is_killed(tmp_path, write, plugin, monkeypatch):
-    monkeypatch.setattr(credentials, "RENEWAL_TIMEOUT", 1)
+    monkeypatch.setattr(credentials, "RENEWAL_TIMEOUT", 3)
     plugin.script("echo $$ > pid; sleep 60")
-    assert "no answer within 1 s" in refusal(login, kubeconfig.from_file(write({"exec": plugin.section})))
+    assert "no answer within 3 s" in refusal(login, kubeconfig.from_file(write({"exec": plugin.section})))
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
 

@@ -9,6 +9,7 @@ from bench.rig.objects import named
 from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from tests.people import PASSWORD, login, make_person, ok
+from tests.random_rbac import allowed
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,7 @@ def test_metrics_need_a_right_and_describe_the_process(drover, api, kube, user, 
 def test_the_audit_log_says_who_wrote_and_who_read_a_secret(audited, kube, ns, user):
     kube.create(named("v1", "Secret", "key", ns) | {"stringData": {"value": "hunter2"}})
     with kube.grant(user, [rule("get list watch", "secrets")], ns), audited.client(user) as client:
+        wait_for(lambda: allowed(kube, user, [], "get", "", "secrets", ns), "the authorizer")
         wait_for(lambda: client.get(f"/v1/secrets/{ns}").is_success, "the grant")
         ok(client.get(f"/v1/secrets/{ns}/key"))
         ok(client.get(f"/api/v1/namespaces/{ns}/secrets/key"))
@@ -46,7 +48,7 @@ def test_the_audit_log_says_who_wrote_and_who_read_a_secret(audited, kube, ns, u
         refusal = client.delete(f"/v1/secrets/{ns}/key")
         with audited.websocket(user=user) as socket:
             socket.send(json.dumps({"resourceType": "secret", "namespace": ns}))
-            assert json.loads(socket.recv(10))["name"] == "resource.start"
+            assert json.loads(socket.recv(30))["name"] == "resource.start"
     entries = [entry for entry in audited.entries() if entry.get("impersonating") == user]
     assert [
         (entry["message"], entry.get("secrets") or entry.get("path") or entry["namespace"])

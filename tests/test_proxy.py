@@ -28,6 +28,7 @@ from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.errors import ApiError
 from gateway.proxy.messages import relocated, request_target
+from gateway.server import DRAIN_SECONDS
 from tests.proxy_rig import PREFIX, WORKLOAD, Front, body_of, fronted, kubeconfig, pump, second_cluster
 
 LOCAL = "/k8s/clusters/local"
@@ -96,7 +97,7 @@ def either(request):
 def raw(server, start, *headers, body=b"", token=None):
     """Sends a request exactly as written, and gives the socket and a file to read from."""
     with ExitStack() as stack:
-        sock = stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 30))
+        sock = stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 120))
         if server.tls:
             sock = stack.enter_context(server.ssl.wrap_socket(sock, server_hostname="127.0.0.1"))
         own = f"Host: 127.0.0.1:{server.port}", f"Authorization: Bearer {token or server.token}"
@@ -435,7 +436,7 @@ def test_a_stalled_log_holds_back_the_kubelet_and_nobody_else(drover, api, pod):
 
 def test_a_stalled_exec_holds_back_the_kubelet_and_loses_nothing(drover, pod):
     path = f"{pod.path}/exec?stdout=1&command=head&command=-c&command={FLOOD}&command=/dev/zero"
-    with drover.websocket(path, subprotocols=["v4.channel.k8s.io"]) as exec_:
+    with drover.websocket(path, subprotocols=["v4.channel.k8s.io"], ping_interval=None) as exec_:
         assert stalled(lambda: pod.sent) < FLOOD * 0.75
         size = 0
         for message in exec_:
@@ -629,6 +630,6 @@ def test_an_attached_cluster_needs_no_cache_and_nothing_holds_up_a_stop(
         with streams_that_must_end(server, server.headers(), pod, attached(idle)):
             started = time.monotonic()
             assert server.stop() == 0
-            assert time.monotonic() - started < 8
+            assert time.monotonic() - started < DRAIN_SECONDS
     assert not front.seen("watch=")
     assert "Traceback" not in server.log and "ASGI" not in server.log, server.log

@@ -19,6 +19,7 @@ from bench.rig.waiting import wait_for
 from gateway.embedded.install import install_packages
 from tests.people import ok
 from tests.proxy_rig import kubeconfig, second_cluster
+from tests.random_rbac import allowed
 
 PACKAGES = {"kubectl": "kubernetes-client 1.34.3", "helm": "kubernetes-helm 4.2.0"}
 NOISE = random.Random(0).randbytes(2 << 20)
@@ -110,6 +111,7 @@ def test_kubectl_applies_diffs_gets_and_explains(route):
 
 def test_kubectl_acts_as_someone_else_with_only_their_rights(route, user):
     route.kube.grant(user, [rule("list", "pods")], route.namespace)
+    wait_for(lambda: allowed(route.kube, user, [], "list", "", "pods", route.namespace), "the authorizer")
     assert route.kubectl("auth", "can-i", "list", "secrets") == b"yes\n"
     assert route.kubectl("auth", "can-i", "list", "pods", f"--as={user}") == b"yes\n"
     _, refusal = route.run("kubectl", "get", "secrets", f"--as={user}", code=1)

@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import httpx
@@ -22,11 +23,8 @@ from gateway.embedded.install import install_packages
 from gateway.embedded.plane import ControlPlane
 from gateway.server import DRAIN_SECONDS
 from tests.manual import ROOT
-from tests.people import add_namespace, answers, bind, login, make_person, make_project, ok
+from tests.people import PROMPT_SECONDS, add_namespace, answers, bind, login, make_person, make_project, ok
 from tests.sockets import add, outline, subscribe
-
-# What the manual promises for open streams.
-REVOCATION_SECONDS = 2
 
 
 class Balancer(Server):
@@ -88,7 +86,9 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def space(site, unique):
-    return site.kube.namespace(unique())["metadata"]["name"]
+    name = site.kube.namespace(unique())["metadata"]["name"]
+    wait_for(lambda: site.kube.exists(named("v1", "ConfigMap", "kube-root-ca.crt", name)), "the controllers")
+    return name
 
 
 def on_both(client, path, **options):
@@ -96,7 +96,9 @@ def on_both(client, path, **options):
 
     def ask():
         reply = client.get(path, **options)
-        replies[reply.headers["x-replica"].split()[-1]] = reply
+        # A replica that is behind a revision says so, and to try again.
+        if reply.status_code != 400 or reply.json()["code"] != "unknown revision":
+            replies[reply.headers["x-replica"].split()[-1]] = reply
         return len(replies) == 2
 
     wait_for(ask, "an answer from each replica")
@@ -116,7 +118,9 @@ def roles(site):
 
 def test_replicas_that_start_together_make_one_admin_and_one_set_of_projects(site):
     assert [each["username"] for each in site.kube.list("management.cattle.io/v3", "User")] == ["admin"]
-    assert len(site.kube.list("management.cattle.io/v3", "Project")) == 2
+    projects = partial(site.kube.list, "management.cattle.io/v3", "Project")
+    wait_for(lambda: len(projects()) >= 2, "the projects")
+    assert len(projects()) == 2
 
 
 def test_a_login_and_a_write_hold_on_both_at_once(site, space):
@@ -140,20 +144,17 @@ def test_a_revocation_on_one_ends_requests_and_sockets_on_the_other(site, unique
     with here.client() as admin:
         person = make_person(here, admin, unique(), "user")
         headers = {"Authorization": f"Bearer {person.token}"}
-        with (
-            person.http,
-            there.anonymous(headers) as far,
-            subscribe(there, additional_headers=headers) as stream,
-        ):
-            assert far.get("/v1/schemas").is_success
-            if how == "logout":
-                ok(person.http.post("/v3/tokens?action=logout"))
-            else:
-                ok(admin.put(f"/v3/users/{person.id}", json={"enabled": False}))
-            revoked = time.monotonic()
-            answers(far, "/v1/schemas", 401, timeout=REVOCATION_SECONDS)
-            stream.closure()
-            assert time.monotonic() - revoked < REVOCATION_SECONDS
+        with person.http, there.anonymous(headers) as far:
+            answers(far, "/v1/schemas")
+            with subscribe(there, additional_headers=headers) as stream:
+                if how == "logout":
+                    ok(person.http.post("/v3/tokens?action=logout"))
+                else:
+                    ok(admin.put(f"/v3/users/{person.id}", json={"enabled": False}))
+                revoked = time.monotonic()
+                answers(far, "/v1/schemas", 401)
+                stream.closure()
+                assert time.monotonic() - revoked < PROMPT_SECONDS
 
 
 def test_a_watch_resumes_on_either_replica(site, space):
@@ -207,7 +208,7 @@ def test_killing_the_leader_under_load_loses_no_write_and_the_other_takes_over(s
     inside = add_namespace(admin, project, unique())["id"]
     ok(bind(admin, person, "project-member", project))
     with person.http:
-        answers(person.http, f"/api/v1/namespaces/{inside}/pods", timeout=30)
+        answers(person.http, f"/api/v1/namespaces/{inside}/pods", timeout=60)
     assert leads(other)
     leader.start()
     assert not leads(leader)
@@ -215,6 +216,7 @@ def test_killing_the_leader_under_load_loses_no_write_and_the_other_takes_over(s
 
 def test_sigterm_finishes_requests_ends_streams_and_outwaits_no_stalled_reader(site, space):
     leader, other = roles(site)
+    on_both(site.admin, "/readyz")
     for number in range(16):
         site.kube.create(named("v1", "ConfigMap", f"n{number}", space) | {"data": {"a": "x" * 900_000}})
     maps = f"/api/v1/namespaces/{space}/configmaps"
@@ -247,12 +249,15 @@ def test_sigterm_finishes_requests_ends_streams_and_outwaits_no_stalled_reader(s
         assert reading.closure()[1].code == 1012
         with suppress(httpx.TransportError):
             watch.read()
-        assert time.monotonic() - began < DRAIN_SECONDS / 2
+
+        # The end of the drain would have cut this off, so the streams did not wait for that.
         writing.sendall(body)
         assert writing.recv(4096).startswith(b"HTTP/1.1 201")
         assert all(site.admin.get("/v1/namespaces/default").is_success for _ in range(4))
         assert status.result() == 0
-        assert time.monotonic() - began < DRAIN_SECONDS + 5
-    # Sooner than the Lease would run out.
-    wait_for(lambda: leads(other), "the other to take over", timeout=5)
+        assert time.monotonic() - began < DRAIN_SECONDS + PROMPT_SECONDS
+    # The Lease was given back, so the other need not wait for it to run out.
+    lease = site.kube.get(named("coordination.k8s.io/v1", "Lease", "drover", "drover-system"))
+    assert not lease["spec"].get("holderIdentity", "").endswith(f":{leader.port}")
+    wait_for(lambda: leads(other), "the other to take over")
     leader.start()

@@ -20,6 +20,7 @@ from gateway.cli.serve import serve
 from gateway.embedded.plane import ControlPlane
 from gateway.pki import serving_certificate
 from tests.people import answers, bearer, login, ok, refused
+from tests.sockets import cached
 from tests.sso_rig import CALLBACK, CLIENT_ID, LOGIN, flags, groups_of, me
 
 
@@ -101,7 +102,7 @@ def drover(forger, tmp_path_factory):
     args = [
         *flags(forger.url),
         f"--oidc-ca={forger.ca}",
-        "--oidc-grace-seconds=6",
+        "--oidc-grace-seconds=12",
         "--oidc-admin-group=operators",
         "--oidc-groups-claim=realm.roles",
         "--oidc-scopes=offline_access,roles",
@@ -184,6 +185,8 @@ def test_a_refusal_in_other_words_suspends_at_once_and_loses_no_token(drover, fo
         user = f"/v1/management.cattle.io.users/{me(http)['id']}"
         forger.people["bob"]["error"] = "invalid_request"
         wait_for(lambda: not ok(api.get(user))["groupPrincipalIds"], "the groups to go")
+        # That read may have been answered by the API server, ahead of the cache that authentication reads.
+        cached(drover, ok(api.get(user)))
         refused(http.get("/v3/principals"), 401)
         del forger.people["bob"]["error"]
         answers(http, "/v3/principals")

@@ -130,7 +130,9 @@ def test_access_follows_a_group_and_ends_with_the_person(site, replica, subject,
             socket.closure()
         answers(script, "/v3/projects", 401)
         assert "logged in" in kubectl("get", "pods", "-n", theirs).stderr
-        wait_for(lambda: subject in str(audited(site.drover, "access withdrawn")), "the audit entry")
+        # Either may be the leader.
+        servers = site.drover, replica
+        wait_for(lambda: subject in str([audited(s, "access withdrawn") for s in servers]), "the audit entry")
 
         site.session(subject, ours)
         refused(script.get("/v3/projects"), 401)
@@ -167,7 +169,8 @@ def test_first_logins_that_end_on_two_processes_at_once_make_one_user(site, repl
         with bearer(site.drover, reply.cookies["R_SESS"]) as http:
             ids.add(me(http)["id"])
     [id] = ids
-    assert len(ok(site.api.get("/v3/globalrolebindings", params={"userId": id}))["data"]) == 1
+    stored = ok(site.api.get("/apis/management.cattle.io/v3/globalrolebindings"))["items"]
+    assert [each["globalRoleName"] for each in stored if each.get("userName") == id] == ["user"]
 
 
 def test_a_callback_works_once_and_only_in_the_browser_that_set_out(site, subject, browser):
