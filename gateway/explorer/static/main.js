@@ -17,8 +17,16 @@ function explore(reply) {
   const [topBar, sidebar, page] = [new TopBar(), new Sidebar(), new Page()];
   let catalog, unfollow;
 
+  // No control can be used before there is a page for it to act on.
+  function mount() {
+    const skip = button("Skip to the content", () => page.element.focus(), { class: "skip" });
+    fill(document.body, skip, topBar.element, sidebar.element, page.element);
+    listenToKeys(session.signal);
+  }
+
   function show(visit) {
     if (session.signal.aborted) return;
+    if (!catalog) mount();
     if (visit.catalog !== catalog) {
       unfollow?.();
       catalog = visit.catalog;
@@ -31,10 +39,7 @@ function explore(reply) {
     page.show(visit);
   }
 
-  const skip = button("Skip to the content", () => page.element.focus(), { class: "skip" });
-  fill(document.body, skip, topBar.element, sidebar.element, page.element);
   session.signal.addEventListener("abort", showLogin);
-  listenToKeys(session.signal);
   setInterval(refreshAges, AGE_REFRESH_MS);
   router.start(show, reply);
 }
