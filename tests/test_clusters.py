@@ -326,6 +326,10 @@ def test_a_token_for_local_does_not_reach_another_cluster(drover, api, remote, r
     for client in api, owner.http:
         scoped = bearer(drover, ok(client.post("/v3/tokens", json={"clusterId": "local"}))["token"])
         refused(scoped.post(f"{root}.clusters/{id}?action=apply", json=source), 404)
+        refused(scoped.delete(f"{root}.clusters/{id}?dryRun=All"), 404 if client is api else 403)
+        there = bearer(drover, ok(client.post("/v3/tokens", json={"clusterId": id}))["token"])
+        for path in f"/v3/clusters/{id}", f"/v3/cluster/{id}/namespaces/default":
+            answers(there, path, timeout=PATIENCE)
     binding = {"clusterName": id, "roleTemplateName": "cluster-owner", "userName": person().id}
     url = f"{root}.clusterroletemplatebindings/{id}"
     assert scoped.post(url, json=binding).status_code in (403, 404)
