@@ -1,11 +1,10 @@
 """HTTP to one API server. aiohttp's exceptions stop here and become ApiErrors."""
 
 import re
-import socket
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote, urlencode
 
 import aiohttp
@@ -16,15 +15,15 @@ from yarl import URL
 from gateway.errors import ApiError, unauthorized, unavailable
 from gateway.kube.credentials import CredentialError, Credentials, Login
 from gateway.kube.nesting import decode_any_depth
+from gateway.kube.sessions import CONNECT_SECONDS, session
 
 Headers = Iterable[tuple[str, str]]
+# The cache has its own, so that no call queues behind its watches as they reconnect. "none" keeps no connection.
+Pool = Literal["calls", "cache", "none"]
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
-CONNECT_SECONDS = 10
-# Each warning is a header, and a manifest with unknown fields can earn a few hundred.
-MAX_REPLY_HEADERS = 1000
 # The API server gives up on an ordinary request after 60 s.
 REQUEST_TIMEOUT = ClientTimeout(total=65, sock_connect=CONNECT_SECONDS)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
@@ -86,12 +85,11 @@ class Client:
         # Compression pays on a network; on loopback it only takes CPU from both sides.
         near = URL(credentials.server).host in ("127.0.0.1", "localhost", "::1")
         self._encoding = "identity" if near else "gzip"
-        self._session = _session(reuse=True)
-        self._single_use = _session(reuse=False)
+        self._pools = {"calls": session(), "cache": session(), "none": session(reuse=False)}
 
     async def close(self) -> None:
-        await self._session.close()
-        await self._single_use.close()
+        for pool in self._pools.values():
+            await pool.close()
 
     async def login(self, actor: Actor) -> Login:
         """The TLS context and headers that authenticate a request, before impersonation."""
@@ -113,18 +111,18 @@ class Client:
         body: Any = None,
         timeout: ClientTimeout = REQUEST_TIMEOUT,
         decompress: bool = True,
-        reuse: bool = True,
+        pool: Pool = "calls",
     ) -> AsyncIterator[ClientResponse]:
         """Send a request as it is and give the reply, whatever its status. `target` is already escaped.
 
-        An upgrade must not `reuse`: even a refused one may leave its connection joined to a kubelet or a pod.
+        An upgrade must have no `pool`: even a refused one may leave its connection joined to a kubelet or a pod.
         """
-        credentials, session = self.credentials, self._session if reuse else self._single_use
+        credentials = self.credentials
         headers = [*headers, *actor.impersonation]
         try:
             for last_try in (not (body is None or isinstance(body, bytes)), True):
                 login = await self.login(actor)
-                async with session.request(
+                async with self._pools[pool].request(
                     method,
                     URL(credentials.server + target, encoded=True),
                     headers=[*headers, *login.headers.items()],
@@ -159,13 +157,14 @@ class Client:
         content_type: str = JSON,
         body: bytes | None = None,
         timeout: ClientTimeout = REQUEST_TIMEOUT,
+        pool: Pool = "calls",
     ) -> AsyncIterator[ClientResponse]:
         """Give a successful reply to read from, or raise the API server's error."""
         headers = [("Accept", accept), ("Accept-Encoding", self._encoding), ("User-Agent", "drover")]
         if body is not None:
             headers.append(("Content-Type", content_type))
         async with self.exchange(
-            method, target, actor=actor, headers=headers, body=body, timeout=timeout
+            method, target, actor=actor, headers=headers, body=body, timeout=timeout, pool=pool
         ) as response:
             if response.status >= 300:
                 raise upstream_error(response.status, await response.read())
@@ -220,25 +219,3 @@ def cause_of(error: Exception) -> str:
     else:
         cause = "the connection broke"
     return cause
-
-
-def _session(reuse: bool) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, force_close=not reuse, socket_factory=_keepalive_socket),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-        read_bufsize=1 << 18,
-        max_headers=MAX_REPLY_HEADERS,
-    )
-
-
-def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """A watch may be silent for minutes, so only TCP can notice that its peer is gone."""
-    family, kind, protocol, _, _ = address
-    sock = socket.socket(family, kind, protocol)
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    # macOS calls the idle time TCP_KEEPALIVE.
-    for name, value in ("TCP_KEEPIDLE", 10), ("TCP_KEEPALIVE", 10), ("TCP_KEEPINTVL", 3), ("TCP_KEEPCNT", 3):
-        if hasattr(socket, name):
-            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return sock

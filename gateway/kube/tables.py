@@ -10,9 +10,10 @@ import msgspec
 from aiohttp import ClientTimeout
 from msgspec import Raw, Struct
 
-from gateway.kube.client import CONNECT_SECONDS, JSON, Client, Status, with_query
+from gateway.kube.client import JSON, Client, Status, with_query
 from gateway.kube.nesting import decode_any_depth
 from gateway.kube.resources import Resource
+from gateway.kube.sessions import CONNECT_SECONDS
 
 TABLE = f"{JSON};as=Table;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -107,7 +108,7 @@ class Source:
         """A page, with fewer rows than `limit` if they are very large, and its size in bytes."""
         chunks, size = [], 0
         target = self._target(limit=limit, **{"continue": token})
-        async with self.client.open("GET", target, accept=accept) as response:
+        async with self.client.open("GET", target, accept=accept, pool="cache") as response:
             async for chunk in response.content.iter_any():
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > MAX_PAGE_BYTES and limit > _MIN_PAGE_ROWS:
@@ -147,7 +148,7 @@ class Source:
             labelSelector=selector,
         )
         timeout = ClientTimeout(total=seconds + 30, sock_connect=CONNECT_SECONDS)
-        async with self.client.open("GET", target, accept=TABLE, timeout=timeout) as response:
+        async with self.client.open("GET", target, accept=TABLE, timeout=timeout, pool="cache") as response:
             connected()
             partial: list[bytes] = []
             async for chunk in response.content.iter_any():

@@ -12,7 +12,8 @@ from gateway.apispec.call import Call
 from gateway.auth.authenticator import Caller
 from gateway.auth.revocation import Revocations
 from gateway.errors import ApiError, bad_request, not_allowed, unavailable
-from gateway.kube.client import CONNECT_SECONDS, JSON
+from gateway.kube.client import JSON
+from gateway.kube.sessions import CONNECT_SECONDS
 from gateway.proxy import messages
 from gateway.proxy.messages import RawHeaders, bad_gateway
 from gateway.proxy.renaming import RenamedFrames, Renaming, is_watch
@@ -133,7 +134,7 @@ class _Relay:
             body=body,
             timeout=_TIMEOUT,
             decompress=False,
-            reuse=not self._upgrade,
+            pool="none" if self._upgrade else "calls",
         ) as response:
             if response.status == 101:
                 await self._switch(response)

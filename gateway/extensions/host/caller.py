@@ -32,7 +32,7 @@ class AsCaller:
             raise ValueError("a header may not say whom a request is from")
         # On a connection that has been used before, aiohttp would send a failed request again.
         async with self._client.exchange(
-            method, rooted(path), actor=self._actor, headers=headers.items(), body=body, reuse=False
+            method, rooted(path), actor=self._actor, headers=headers.items(), body=body, pool="none"
         ) as response:
             try:
                 content = await response.content.readexactly(limit + 1)
