@@ -243,6 +243,17 @@ class Reflector:
             store.lost(None)
         return False
 
+    def _asking(self) -> float:
+        """Note that a page is asked for. Nothing else would tell those who watch the type's health of a stall."""
+        asked = self.asked_at = time.monotonic()
+
+        def check() -> None:
+            if self.asked_at == asked:
+                self.store.health_changed.fire()
+
+        asyncio.get_running_loop().call_later(STALL_SECONDS + _SETTLE_SECONDS, check)
+        return asked
+
     async def _list(self) -> None:
         store, source, pacer = self.store, self.source, Pacer()
         shaper: Shaper | None = None
@@ -250,7 +261,7 @@ class Reflector:
         changes: list[Change] = []
         try:
             await self._turns.take(self)
-            began = self.asked_at = time.monotonic()
+            began = self._asking()
             async with aclosing(source.pages()) as pages:
                 async for page in pages:
                     if shaper is None:
@@ -267,7 +278,7 @@ class Reflector:
                     if page.metadata.next:
                         self.asked_at = None
                         await self._turns.take(self)
-                        self.asked_at = time.monotonic()
+                        self._asking()
         finally:
             self.asked_at = None
             self._turns.leave(self)
