@@ -20,8 +20,8 @@ from gateway.shapes import dig, group_of, mapping, text, type_id
 
 MAX_DOCUMENTS = 1000
 _NEW_KIND_SECONDS = 10
-# The API server takes up a changed CRD a moment after it has stored it.
-_NEW_SCHEMA_PAUSES = (0.05, 0.2, 0.5, 1)
+# The API server takes up a changed CRD, or a new class, a moment after it has stored it.
+_UPTAKE_PAUSES = (0.05, 0.2, 0.5, 1)
 # Others may depend on these, wherever they stand in the file.
 _FIRST = (
     "namespace",
@@ -56,7 +56,8 @@ async def import_yaml(
     )
     crds = [mapping(each.obj.get("spec")) for each in documents if each.type == CRDS]
     defined = {type_id(text(spec.get("group")), text(dig(spec, "names", "kind"))) for spec in crds}
-    importer = _Importer(live, identity, default_namespace or "default", forced_namespace, defined)
+    absences = [form.format(each.name) for each in documents if each.type in _FIRST for form in _ABSENCES]
+    importer = _Importer(live, identity, default_namespace or "default", forced_namespace, defined, absences)
     await importer.check(ordered)
     results: dict[int, tuple[Resource, Reply]] = {}
     for done, document in enumerate(ordered):
@@ -110,6 +111,11 @@ class _Importer:
     forced_namespace: str
     # The types whose CRDs are in the file.
     defined: set[str]
+    # The words in which the API server would say that something in the file is not there yet.
+    absences: list[str]
+
+    def _premature(self, error: ApiError) -> bool:
+        return any(absence in error.message for absence in self.absences)
 
     def _resource(self, document: _Document) -> Resource | None:
         version = document.obj["apiVersion"]
@@ -121,24 +127,25 @@ class _Importer:
         return max(served, key=lambda resource: "patch" in resource.verbs, default=None)
 
     async def check(self, documents: list[_Document]) -> None:
-        absences = [form.format(each.name) for each in documents if each.type in _FIRST for form in _ABSENCES]
         for document in documents:
             try:
                 await self._send(document, {"dryRun": "All"})
             except ApiError as error:
                 # What an earlier document will create or redefine is not there yet.
                 redefined = document.type in self.defined and error.status != 403
-                if not (redefined or any(absence in error.message for absence in absences)):
+                if not (redefined or self._premature(error)):
                     message = f"{document}: {error.message}. Nothing was applied."
                     raise ApiError(error.status, error.code, message) from error
 
     async def apply(self, document: _Document) -> tuple[Resource, Reply]:
         await self.live.cache.redefined.until(lambda: self._resource(document), _NEW_KIND_SECONDS)
-        for pause in _NEW_SCHEMA_PAUSES if document.type in self.defined else ():
+        for pause in _UPTAKE_PAUSES:
             try:
                 return await self._send(document, {})
             except ApiError as error:
-                if error.code != "Invalid":
+                if not (
+                    self._premature(error) or (document.type in self.defined and error.code == "Invalid")
+                ):
                     raise
                 await asyncio.sleep(pause)
         return await self._send(document, {})

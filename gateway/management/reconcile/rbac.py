@@ -100,6 +100,18 @@ def wanted_rbac(
     return plan.objects
 
 
+def bindings_in(
+    roles: Roles, cluster_id: str, project_id: str, namespace: str, subjects: set[str]
+) -> list[str]:
+    """The names of the RoleBindings that some subjects get in one namespace of a project."""
+    wanted = wanted_rbac(roles, cluster_id, {project_id: [Metadata(name=namespace)]}, guarded=True)
+    return [
+        name
+        for (_, inside, name), content in wanted.items()
+        if inside == namespace and content["subjects"][0]["name"] in subjects
+    ]
+
+
 def _guard_verbs(rules: list[PolicyRule], releases: bool) -> tuple[str, ...]:
     """A namespace that leaves a project leaves its quota too, so that is a verb of its own."""
     verbs = verbs_on(rules, "projects", PROJECT_VERBS)
