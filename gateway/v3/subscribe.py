@@ -173,15 +173,16 @@ class _Socket:
     async def _relay(self, key: Key, feed: _Feed) -> None:
         while True:
             events = await feed.stream.read()
-            for start in range(0, len(events), _BATCH):
+            # A bookmark has no events, but it too moves past what the old rights left out.
+            for start in range(0, len(events) or 1, _BATCH):
                 await self._refresh()
                 if self._fingerprint(key) != feed.fingerprint:
                     feed.fingerprint = _ENDED
                     return
-                some = events[start : start + _BATCH]
-                await self._channel.send_texts(await self._frames(self._sources[key], some))
-                feed.sent = some[-1].revision
-                await asyncio.sleep(0)
+                if some := events[start : start + _BATCH]:
+                    await self._channel.send_texts(await self._frames(self._sources[key], some))
+                    feed.sent = some[-1].revision
+                    await asyncio.sleep(0)
             feed.sent = feed.stream.revision
 
     async def _frames(self, source: Source, events: list[Event]) -> Iterable[bytes]:
