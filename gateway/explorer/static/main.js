@@ -2,7 +2,7 @@
 
 import { session } from "./api.js";
 import { refreshAges } from "./columns.js";
-import { button, fill } from "./dom.js";
+import { afterClick, button, fill } from "./dom.js";
 import { listenToKeys } from "./keyboard.js";
 import { showLogin } from "./login.js";
 import { Page } from "./page.js";
@@ -15,6 +15,7 @@ const AGE_REFRESH_MS = 5000;
 
 function explore(reply) {
   const [topBar, sidebar, page] = [new TopBar(), new Sidebar(), new Page()];
+  const redrawing = (draw) => () => afterClick().then(() => [sidebar, page].forEach(draw));
   let catalog, unfollow;
 
   // No control can be used before there is a page for it to act on.
@@ -30,8 +31,8 @@ function explore(reply) {
     if (visit.catalog !== catalog) {
       unfollow?.();
       catalog = visit.catalog;
-      catalog.addEventListener("schemas", () => [sidebar, page].forEach((part) => part.draw()));
-      catalog.addEventListener("counts", () => [sidebar, page].forEach((part) => part.recount()));
+      catalog.addEventListener("schemas", redrawing((part) => part.draw()));
+      catalog.addEventListener("counts", redrawing((part) => part.recount()));
       unfollow = catalog.follow();
     }
     topBar.show(visit);
