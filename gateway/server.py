@@ -23,6 +23,7 @@ from gateway.management.bootstrap import bootstrap
 from gateway.management.reconcile.leader import Leader
 from gateway.management.reconcile.lease import LEASE_SECONDS
 from gateway.management.service import Management
+from gateway.memory import keep_trimming
 from gateway.settings import Settings
 from gateway.sso.service import start_sso
 from gateway.subscribe.messages import MAX_FRAME_BYTES
@@ -113,7 +114,8 @@ async def serve(
             "Whether this process runs the reconcilers.",
             lambda: leader.lease.held,
         )
-        stack.callback(asyncio.create_task(app.metrics.sample_lag()).cancel)
+        for chore in app.metrics.sample_lag(), keep_trimming():
+            stack.callback(asyncio.create_task(chore).cancel)
         config = uvicorn.Config(
             with_cors(app, settings.front),
             http=HttpProtocol,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from weakref import WeakValueDictionary
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 from msgspec import Struct
 
 from gateway.access.rights import UNRESTRICTED, Grants, Rights, Rules, grants_of
@@ -15,6 +15,8 @@ Holder = tuple[str, str]
 
 # The API server allows this group everything before it looks at RBAC.
 _PRIVILEGED = "system:masters"
+# Callers who never come back, such as the service accounts of jobs, are forgotten after this long.
+_KNOWN_SECONDS = 300
 
 
 class Role(Struct):
@@ -51,7 +53,7 @@ class Policy:
         self._held: dict[Holder, set[Key]] = {}
         self._bound: dict[Key, set[Key]] = {}
         self._touched: dict[Holder, int] = {}
-        self._known: LRUCache[tuple[str, tuple[str, ...]], _Known] = LRUCache(10_000)
+        self._known: TTLCache[tuple[str, tuple[str, ...]], _Known] = TTLCache(10_000, _KNOWN_SECONDS)
         self._shared: WeakValueDictionary[Grants, Rights] = WeakValueDictionary()
 
     def set_role(self, key: Key, role: Role | None) -> None:

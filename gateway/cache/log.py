@@ -1,14 +1,19 @@
 """The recent changes of one type, in order, for any number of readers to follow at their own pace."""
 
+import time
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gateway.cache.row import Row
 
 LOG_BYTES = 4 << 20
+# Beyond a small size, changes are kept only twice as long as an API server keeps them. Otherwise each type that
+# changes now and then would creep up to the full size over days.
+LOG_SECONDS = 600
+_AGELESS_BYTES = 128 << 10
 # So many rows overfill a log however small they are, so the rest of a relist's need not be weighed.
 _WEIGHED = 8192
 
@@ -28,6 +33,7 @@ class Entry(Struct, gc=False):
     changes: Sequence[Change]
     # A relist's entry leads from this revision to its own. What happened in between is unknown.
     since: int | None = None
+    logged_at: float = field(default_factory=time.monotonic)
 
     @property
     def size(self) -> int:
@@ -63,8 +69,8 @@ class Log:
         return entries[start : start + limit]
 
     def append(self, entry: Entry) -> None:
-        if self._size > LOG_BYTES:
-            self._trim()
+        if self._exceeds(1, 0, entry.logged_at):
+            self._trim(entry.logged_at)
         self._entries.append(entry)
         self._size += entry.size
         self.revision = entry.revision
@@ -84,9 +90,15 @@ class Log:
         for listener in tuple(self.listeners):
             listener(entry)
 
-    def _trim(self) -> None:
+    def _exceeds(self, share: float, oldest: int, now: float) -> bool:
+        """Whether the log, which begins at the index `oldest`, is past this share of its limits."""
+        return self._size > share * LOG_BYTES or (
+            self._size > _AGELESS_BYTES and now - self._entries[oldest].logged_at > share * LOG_SECONDS
+        )
+
+    def _trim(self, now: float) -> None:
         dropped = 0
-        while self._size > LOG_BYTES * 0.9:
+        while self._exceeds(0.9, dropped, now):
             entry = self._entries[dropped]
             self._size -= entry.size
             self.floor = entry.revision

@@ -122,8 +122,9 @@ def serve(
     With no cluster named, it starts a control plane of its own as the local cluster. Every flag can be set
     as DROVER_<FLAG>. DROVER_BOOTSTRAP_PASSWORD sets the first password of the user admin.
     """
-    # Importing and loading make many objects and few cycles, so the collector can run far less often.
-    gc.set_threshold(20_000, 20, 20)
+    # Importing and loading make many objects and few cycles, so the collector can run far less often. The middle
+    # generation is kept small, since collecting it holds the event loop.
+    gc.set_threshold(10_000, 1, 10)
     from gateway.apispec.call import Front
     from gateway.cli.startup import run
     from gateway.clusters.cluster import CachePolicy

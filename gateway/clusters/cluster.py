@@ -11,8 +11,8 @@ from gateway.cache.cache import API_SERVICES, BINDINGS, CRDS, ROLES, Cache
 from gateway.cache.reflector import STALL_SECONDS, Reflector
 from gateway.clusters.authority import Authority
 from gateway.clusters.connection import Connection
-from gateway.clusters.memory import reclaim
 from gateway.errors import SetupError, not_found, unavailable
+from gateway.memory import reclaim
 from gateway.signals import Signal, Tasks
 
 LOCAL = "local"

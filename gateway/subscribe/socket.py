@@ -113,8 +113,10 @@ class _Socket:
                     if pacer.due():
                         await pacer.rest()
         finally:
-            for task in pinging, *(running.task for running in self._watches.values()):
-                task.cancel()
+            pinging.cancel()
+            # Left here, a cancelled task would form a cycle with the frames in its exception.
+            while self._watches:
+                self._watches.popitem()[1].task.cancel()
 
     async def _send(self, frames: Iterable[bytes]) -> None:
         try:
