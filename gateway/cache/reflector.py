@@ -110,8 +110,8 @@ class Reflector:
         self._poll_due = True
         self._nudged.fire()
 
-    async def ready(self) -> Store:
-        """The store, once it holds whole objects. Raises a 503 if it cannot."""
+    async def ready(self, patient: bool = False) -> Store:
+        """The store, once it holds whole objects. Raises a 503 if it cannot, or unless `patient` if it stalls."""
         store = self.store
         self._used_at = time.monotonic()
         if self.holds_objects:
@@ -123,7 +123,7 @@ class Reflector:
         self._nudged.fire()
         self._turns.reconsider()
         while self._stored is not self.source:
-            if cause := store.error.message if store.error else self.stall:
+            if cause := store.error.message if store.error else not patient and self.stall:
                 raise unavailable(f"{self.resource.id} cannot be loaded: {cause}")
             await store.changed.until(lambda: self._stored is self.source or store.error, 1)
         await store.settle()

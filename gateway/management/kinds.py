@@ -97,7 +97,7 @@ async def remove_namespace(client: Client, name: str) -> None:
 async def install_kinds(client: Client, cache: Cache) -> None:
     """Create or update the definitions, and wait until they are served. Processes may race in this."""
     feed = cache.feeds[CRDS]
-    crds, existing = feed.reflector.resource, (await feed.reflector.ready()).table
+    crds, existing = feed.reflector.resource, (await feed.reflector.ready(patient=True)).table
     wanted = [_definition(crds, name) for name in data.load("management")]
     found = {crd["metadata"]["name"]: existing.get(crd["metadata"]["name"]) for crd in wanted}
     if foreign := [name for name, row in found.items() if row and not OURS.items() <= row.labels.items()]:

@@ -47,7 +47,10 @@ class State:
             records.changed.listen(self.changed.fire)
 
     async def ready(self) -> None:
-        await asyncio.gather(*(records.ready() for records in self.by_kind.values()))
+        """A busy API server takes its time over the first list of a kind that is new to it."""
+        await asyncio.gather(
+            *(records.feed.reflector.ready(patient=True) for records in self.by_kind.values())
+        )
 
     def is_managed(self, cluster_id: str) -> bool:
         """Attached clusters have no record, and so no projects or members."""
