@@ -32,6 +32,7 @@ readOnly: [cacerts, server-version]
 # Drover has none of the features that are off, so they are locked.
 Feature:
   multi-cluster-management: true
+  cluster-shell: false
   continuous-delivery: false
   fleet: false
   harvester: false
