@@ -140,15 +140,13 @@ class App:
         match segments:
             case [""] if "json" not in call.headers.get("accept", ""):
                 return await self._pages.serve(call, segments)
-            case ["api-ui" | "dashboard" | "favicon.png", *_]:
+            case ["api-ui" | "dashboard" | "favicon.png", *_] | ["v1", "uiplugins", *_]:
                 return await self._pages.serve(call, segments)
-            # The Dashboard asks for these two before its login page. Neither says anything of a cluster.
+            # The Dashboard asks for this before its login page. It says nothing of a cluster.
             case ["rancherversion"]:
                 return JSONResponse(
                     {"Version": self._management.settings.text("server-version"), "RancherPrime": "false"}
                 )
-            case ["v1", "uiplugins"]:
-                return JSONResponse({"entries": {}})
             case ["healthz"]:
                 return PlainTextResponse("ok")
             case ["readyz"] if self._management.local.authority.refusal(None):

@@ -5,7 +5,7 @@ from base64 import b64encode
 from hashlib import sha256
 from pathlib import Path
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from gateway.apispec.call import Call
 from gateway.apispec.replies import EXPLORER_PATH, redirect
@@ -22,12 +22,21 @@ _DASHBOARD_POLICY = (
     "img-src 'self' data: blob:; font-src 'self' data:; worker-src 'self' blob:; object-src 'none'; "
     "base-uri 'self'; form-action 'self'; frame-ancestors 'self'"
 )
+# The Dashboard loads what /v1/uiplugins lists, and finds it in `window` under its name and version.
+_MENU_SCRIPT = "dashboard-menu.js"
+_MENU_EXTENSION = {
+    "name": "drover-menu",
+    "version": "1",
+    "endpoint": f"/v1/uiplugins/{_MENU_SCRIPT}",
+    "metadata": {"direct": "true", "catalog.cattle.io/ui-extensions-version": "^3.0.0"},
+}
 
 
 class Pages:
     def __init__(self, dashboard: Path | None, api_ui: Path | None) -> None:
         self._explorer = _explorer(api_ui or _EXPLORER)
         self._dashboard = _dashboard(dashboard) if dashboard else None
+        self._extensions = Folder(_EXPLORER, _ASSET_POLICY)
 
     async def serve(self, call: Call, segments: list[str]) -> Response:
         if call.method not in ("GET", "HEAD"):
@@ -35,6 +44,10 @@ class Pages:
         folder = self._dashboard
         if segments[:2] == _EXPLORER_SEGMENTS:
             folder, path = self._explorer, self._explorer.find(segments[2:])
+        elif segments == ["v1", "uiplugins"]:
+            return JSONResponse({"entries": {_MENU_EXTENSION["name"]: _MENU_EXTENSION}})
+        elif call.path == _MENU_EXTENSION["endpoint"]:
+            folder, path = self._extensions, _EXPLORER / _MENU_SCRIPT
         elif segments == [""] or (folder and call.path == "/dashboard"):
             return redirect(call, call.base + ("/dashboard/" if folder else "/v1"))
         elif segments[0] != "dashboard":

@@ -76,6 +76,14 @@ def test_another_explorer_takes_the_place_of_drovers_own(anyone):
     assert anyone.get("/api-ui/1.1.11/main.js").status_code == 404
 
 
+def test_the_dashboards_extension_is_served_before_login_whichever_explorer_there_is(anyone):
+    [entry] = anyone.get("/v1/uiplugins").json()["entries"].values()
+    script = anyone.get(entry["endpoint"])
+    assert "javascript" in script.headers["content-type"]
+    assert f'window["{entry["name"]}-{entry["version"]}"]' in script.text
+    assert anyone.get("/v1/uiplugins/main.js").status_code == 404
+
+
 @pytest.mark.parametrize("prefix", ["/dashboard/", "/api-ui/1.1.11/"])
 def test_no_path_leaves_the_directory(server, files, prefix):
     absolute = str(files / "outside.txt")
