@@ -344,6 +344,7 @@ def test_a_write_changes_only_what_differs_from_a_read(api, kube, project, uniqu
     if id in SECRETS:
         namespace = project.id.replace(":", "-")
         labels["management.cattle.io/project-scoped-secret"] = project.id.partition(":")[2]
+        labels["management.cattle.io/project-scoped-secret-cluster"] = project.id.partition(":")[0]
     stored = objects.named(api_version, kind, unique(), namespace, labels=labels) | data.draw(specimen)
     stored["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
     if kind == "Secret":

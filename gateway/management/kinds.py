@@ -35,6 +35,8 @@ ROLE_BINDINGS = Resource(RBAC, "v1", "RoleBinding", "rolebindings", namespaced=T
 
 # On a project-wide secret and on its copies; the value is the project's name.
 PROJECT_SECRET = "management.cattle.io/project-scoped-secret"
+# Beside it, the project's cluster. The Dashboard needs both to name the project.
+PROJECT_SECRET_CLUSTER = f"{PROJECT_SECRET}-cluster"
 # A label with the digest of what Drover last wrote, so that an upgrade updates only what differs.
 DIGEST = "drover.cattle.io/digest"
 # Drover's own namespaces in the local cluster: the two above, and one for each cluster and each project.

@@ -16,9 +16,10 @@ from gateway.clusters.writer import Objects, Options
 from gateway.errors import invalid_body, not_allowed
 from gateway.kube.client import JSON, Reply
 from gateway.management.accounts import Account, set_first_password
-from gateway.management.kinds import PASSWORD_NAMESPACE, random_text
+from gateway.management.admission.secrets import project_labels
+from gateway.management.kinds import PASSWORD_NAMESPACE, PROJECT_SECRET, random_text
 from gateway.management.service import Management
-from gateway.shapes import dig, text, without_nulls
+from gateway.shapes import dig, mapping, text, without_nulls
 from gateway.v1.computed import Declared
 from gateway.v1.types import Methods, Outcome, Viewer
 
@@ -101,6 +102,16 @@ class Kubeconfigs(_Request):
         return {"summary": "Complete", "value": await account.kubeconfig(call.base, clusters)}
 
 
+def _with_project_labels(namespace: str, body: bytes) -> bytes:
+    """The Dashboard labels a project-wide secret with its project, and leaves the cluster to the server."""
+    secret, wanted = msgspec.json.decode(body), project_labels(namespace)
+    labels = mapping(dig(secret, "metadata", "labels"))
+    if labels.get(PROJECT_SECRET) != wanted[PROJECT_SECRET]:
+        return body
+    secret["metadata"]["labels"] = labels | wanted
+    return msgspec.json.encode(secret)
+
+
 @dataclass(frozen=True)
 class PasswordSecrets:
     """The local cluster's Secrets. The Dashboard posts a new user's password as one, which is hashed instead."""
@@ -127,6 +138,7 @@ class PasswordSecrets:
         content_type: str = JSON,
     ) -> Reply:
         if namespace != PASSWORD_NAMESPACE:
+            body = body if method == "PATCH" else _with_project_labels(namespace, body)
             return await self.others.write(method, namespace, name, body, options, content_type)
         if method != "POST" or (options or {}).get("dryRun"):
             raise not_allowed("a password is changed by the action setpassword of /v3/users")

@@ -122,5 +122,5 @@ def test_a_project_secret_reaches_the_projects_namespaces(ui, fleet, unique):
     ui.choose(ui.page.locator(".labeled-select", has_text="Project"), name)
     ui.field("Name").fill("shared")
     ui.part("form-save").click()
-    expect(ui.row("shared")).to_be_visible()
+    expect(ui.row("shared")).to_contain_text(name)
     answers(fleet.api, f"/k8s/clusters/{fleet.id}/v1/secrets/{name}/shared")

@@ -11,7 +11,7 @@ from gateway.clusters.writer import Options, Writer
 from gateway.errors import denied, invalid_body, not_allowed
 from gateway.kube.client import JSON, Reply
 from gateway.management.admission.own import OwnWriter
-from gateway.management.kinds import GROUP, PROJECT_SECRET, SECRETS
+from gateway.management.kinds import GROUP, PROJECT_SECRET, PROJECT_SECRET_CLUSTER, SECRETS
 from gateway.management.model import backing_namespace
 from gateway.management.service import Management
 from gateway.shapes import mapping
@@ -28,6 +28,12 @@ def secret_rights(management: Management, identity: Identity) -> Rights:
         if allowed := set(filter(rights.scope(verb, GROUP, "projectsecrets", True).allows, namespaces)):
             bound[Rule((verb,), ("",), ("secrets",)),] = allowed
     return management.access.share(grants_of(bound))
+
+
+def project_labels(namespace: str) -> dict[str, str]:
+    """Of a project-wide secret in this backing namespace."""
+    cluster, _, name = namespace.rpartition("-p-")
+    return {PROJECT_SECRET: f"p-{name}", PROJECT_SECRET_CLUSTER: cluster}
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class ProjectSecretWriter:
             for key in ("name", "generateName", "resourceVersion", "annotations")
             if key in given
         }
-        labels = mapping(given.get("labels")) | {PROJECT_SECRET: "p-" + namespace.rpartition("-p-")[2]}
+        labels = mapping(given.get("labels")) | project_labels(namespace)
         body = msgspec.json.encode(secret | {"metadata": metadata | {"labels": labels}})
         return await upstream.write(method, namespace, name, body, options)
 
