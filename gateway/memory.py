@@ -1,13 +1,25 @@
-"""Gives memory that is no longer used back to the operating system."""
+"""Helps Python and the C library to free memory: soon, and without long pauses."""
 
 import asyncio
 import ctypes
 import gc
+from typing import TypeVar
+
+T = TypeVar("T")
 
 TRIM_SECONDS = 5
 
 # glibc keeps freed pages that lie below one in use, unless asked. Other C libraries have no such call.
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda padding: 0)
+
+
+def acyclic(items: list[T]) -> list[T]:
+    """Hide a long list from the cycle collector, which would visit every item in one go.
+
+    No item may ever lead back to the list: that cycle could not be freed.
+    """
+    ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(items))
+    return items
 
 
 def reclaim() -> None:

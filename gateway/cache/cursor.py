@@ -56,6 +56,9 @@ class Cursor:
         self._replayed = False
         # Working through one, a reader would otherwise never let other tasks run.
         self._backlog = False
+        self._asleep_on = log
+        self._woken: asyncio.Future[None]
+        self._bookmark_timer: asyncio.TimerHandle | None = None
 
     def close(self) -> None:
         self._history.leave(self)
@@ -138,32 +141,31 @@ class Cursor:
 
     async def _sleep(self, log: Log) -> None:
         """Until there is something to read. Changes outside the watch are passed over without waking it."""
-        loop = asyncio.get_running_loop()
-        woken = loop.create_future()
-        timers: list[asyncio.TimerHandle] = []
-
-        def wake() -> None:
-            log.listeners.pop(offer, None)
-            if not woken.done():
-                woken.set_result(None)
-
-        def plan_bookmark() -> None:
-            if not timers and (wait := self._until_bookmark()) is not None:
-                timers.append(loop.call_later(wait, wake))
-
-        def offer(entry: Entry | None) -> None:
-            matters = entry and (entry.since is not None or self._see(entry.changes[0]))
-            if matters or self._replayed or log.closed:
-                wake()
-            elif log.revision > self._at:
-                self._at = log.revision
-                plan_bookmark()
-
-        plan_bookmark()
-        log.listeners[offer] = None
+        self._asleep_on, self._woken = log, asyncio.get_running_loop().create_future()
+        self._plan_bookmark()
+        log.listeners[self._offer] = None
         try:
-            await woken
+            await self._woken
         finally:
-            log.listeners.pop(offer, None)
-            for timer in timers:
-                timer.cancel()
+            log.listeners.pop(self._offer, None)
+            if self._bookmark_timer:
+                self._bookmark_timer.cancel()
+            self._asleep_on, self._bookmark_timer = self._main, None
+
+    def _offer(self, entry: Entry | None) -> None:
+        log = self._asleep_on
+        matters = entry and (entry.since is not None or self._see(entry.changes[0]))
+        if matters or self._replayed or log.closed:
+            self._wake()
+        elif log.revision > self._at:
+            self._at = log.revision
+            self._plan_bookmark()
+
+    def _plan_bookmark(self) -> None:
+        if not self._bookmark_timer and (wait := self._until_bookmark()) is not None:
+            self._bookmark_timer = asyncio.get_running_loop().call_later(wait, self._wake)
+
+    def _wake(self) -> None:
+        self._asleep_on.listeners.pop(self._offer, None)
+        if not self._woken.done():
+            self._woken.set_result(None)

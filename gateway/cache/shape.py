@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from msgspec.json import encode
+from msgspec.structs import astuple
 
 from gateway.cache.cells import Cells
 from gateway.cache.packing import Packer
@@ -117,7 +118,7 @@ def _shared_labels(items: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
 
 @lru_cache(maxsize=4096)
 def _shared_edge(reference: Reference, cluster_scoped: bool) -> Edge:
-    rel, inbound, type_id, namespace, name, selector = reference
+    rel, inbound, type_id, namespace, name, selector = astuple(reference)
     namespace = "" if cluster_scoped else namespace
     id = object_id(namespace, name) if name else ""
     side = "from" if inbound else "to"

@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gateway.memory import acyclic
 from gateway.query.fields import Field
 from gateway.query.terms import Op, Term
 from gateway.query.values import Order, fold
@@ -41,7 +42,7 @@ class Column(Generic[R]):
         self.field = field
         self.order = reader.order
         self.codes: Slots = np.zeros(capacity, np.intp)
-        self.texts = [""]
+        self.texts = acyclic([""])
         self.stale: set[int] = set()
         # Each sort order that uses this column is told which slots took another value.
         self.dependents: list[set[int]] = []
@@ -50,7 +51,7 @@ class Column(Generic[R]):
         self._reader = reader
         self._rows = rows
         self._lookup: dict[str | None, int] = {None: MISSING}
-        self._folded: list[str] = []
+        self._folded: list[str] = acyclic([])
         self._characters = 0
         self._longest = 1
         # The slots below this one have never been read.

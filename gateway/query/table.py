@@ -6,6 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from gateway.memory import acyclic
 from gateway.query.columns import Column, Mask, Reader, Sieve
 from gateway.query.fields import ID, Field
 from gateway.query.orders import KeptOrder
@@ -30,7 +31,7 @@ class Table(Generic[R]):
     """Each row has a slot, its place in every column. A removed row's slot is used again."""
 
     def __init__(self, readers: Callable[[Field], Reader], rows: Iterable[R] = ()) -> None:
-        self.by_slot: list[R | None] = []
+        self.by_slot: list[R | None] = acyclic([])
         self.live: Mask = np.zeros(8, np.bool_)
         # The remaining steps of a change too large to make at once. A query that finds any takes them first.
         self.unfinished: Generator[None] = (step for step in tuple[None]())
@@ -49,7 +50,7 @@ class Table(Generic[R]):
     def read_by(self, readers: Callable[[Field], Reader]) -> "Table[R]":
         """A copy whose columns will come from other readers."""
         copy: Table[R] = Table(readers)
-        copy.by_slot, copy.live = self.by_slot.copy(), self.live.copy()
+        copy.by_slot, copy.live = acyclic(self.by_slot.copy()), self.live.copy()
         copy._slots, copy._free = self._slots.copy(), self._free.copy()
         return copy
 

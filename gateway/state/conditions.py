@@ -7,6 +7,8 @@ import re
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from cachetools import cached
+
 from gateway.shapes import Object, entries, text
 from gateway.state.verdict import Flag, Verdict
 
@@ -35,6 +37,18 @@ class Effect(NamedTuple):
 
 _FAULT = Effect(Rank.FAULT, "error", Flag.ERROR, insists=True)
 _FLAG_ONLY = Effect(Rank.FAULT, "", None, insists=True)
+
+
+_TABLE_SETTINGS = (
+    *("faults", "milestones", "activities", "readiness", "flags", "fault_reason"),
+    *("healthy_when_false", "healthy_when_false_if_ready"),
+)
+
+
+@cached({}, key=lambda settings: repr([settings.get(name) for name in _TABLE_SETTINGS]))
+def condition_table(settings: dict[str, Any]) -> "ConditionTable":
+    """Most kinds have the same, and share it."""
+    return ConditionTable({name: settings[name] for name in _TABLE_SETTINGS if name in settings})
 
 
 class ConditionTable:

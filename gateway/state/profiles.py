@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from gateway import data
 from gateway.shapes import Object, type_id
-from gateway.state.conditions import ConditionTable
+from gateway.state.conditions import ConditionTable, condition_table
 from gateway.state.rules import Rules
 
 
@@ -53,7 +53,7 @@ def profile_of(group: str, kind: str) -> Profile:
     numbers = settings.get("numbers", {})
     return Profile(
         states=_states(_added.get(type_id(group, kind), settings), kind),
-        conditions=ConditionTable(settings),
+        conditions=condition_table(settings),
         settled_phases=frozenset(settings["settled_phases"]),
         failed_phases=frozenset(settings["failed_phases"]),
         fallback=Rules(source["common_fallback"] + settings["fallback"], kind, numbers),

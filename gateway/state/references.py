@@ -6,10 +6,12 @@ The cache adds the other half, by showing each named reference reversed on its t
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from gateway.shapes import Object, dig, entries, group_of, mapping, text, type_id
 
 
-class Reference(NamedTuple):
+class Reference(Struct, frozen=True, gc=False, cache_hash=True):
     rel: str
     inbound: bool
     """Rendered as fromId and fromType, not toId and toType."""

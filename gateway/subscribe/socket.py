@@ -113,10 +113,8 @@ class _Socket:
                     if pacer.due():
                         await pacer.rest()
         finally:
-            pinging.cancel()
-            # Left here, a cancelled task would form a cycle with the frames in its exception.
-            while self._watches:
-                self._watches.popitem()[1].task.cancel()
+            for task in pinging, *(running.task for running in self._watches.values()):
+                task.cancel()
 
     async def _send(self, frames: Iterable[bytes]) -> None:
         try:
@@ -127,7 +125,7 @@ class _Socket:
             raise Gone from None
 
     async def _ping(self) -> None:
-        with suppress(Gone):
+        with suppress(Gone, asyncio.CancelledError):
             while True:
                 await asyncio.sleep(PING_SECONDS)
                 await self._send([self._sockets.ping])
@@ -163,7 +161,8 @@ class _Socket:
             await Watch(request, partial(self._enter, request), self._send, self._sockets.encodings).run()
             # Nothing has run since the stop was written, so the client cannot have started it again yet.
             del self._watches[request.key]
-        except Gone:
+        except (Gone, asyncio.CancelledError):
+            # A task keeps its cancellation, whose frames keep the task: a cycle that holds the whole socket.
             pass
         except Exception:
             logger.exception("A watch on %r failed", request.resource_type)

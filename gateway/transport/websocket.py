@@ -45,6 +45,7 @@ class Channel(WebSocketsSansIOProtocol):
         try:
             await super().run_asgi()
         finally:
+            del extensions[EXTENSION]
             if not self.disconnected:
                 # Closing waits for the buffer to empty, which a stalled reader never lets it.
                 self.loop.call_later(LINGER_SECONDS, self.transport.abort)

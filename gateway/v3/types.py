@@ -1,8 +1,8 @@
 """What every /v3 type offers. Routes, lists, schemas and the socket are written once, above this."""
 
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from msgspec.json import encode
@@ -16,7 +16,7 @@ from gateway.v3.context import Context
 from gateway.v3.declarations import Shape
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     """A resource as it is for every caller. It is made once for each change."""
 
     type: "ApiType"
@@ -32,16 +32,15 @@ class Entry(NamedTuple):
     facts: Any = None
 
 
-@dataclass(slots=True)
-class Item:
+class Item(msgspec.Struct, gc=False):
     """A resource on its way to one caller."""
 
     entry: Entry
     # The caller in the cluster that stores it.
     viewer: Viewer | None = None
     # Fields and links for this reply only. They must not repeat those of `entry`.
-    extra: Object = field(default_factory=dict)
-    links: dict[str, str] = field(default_factory=dict)
+    extra: Object = {}
+    links: dict[str, str] = {}
 
     @property
     def id(self) -> str:
