@@ -13,6 +13,7 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from gateway.signals import Signal
+from gateway.transport.cork import Corked
 from gateway.transport.websocket import LINGER_SECONDS
 
 EXTENSION = "drover.http"
@@ -60,7 +61,7 @@ class HttpProtocol(HttpToolsProtocol):
         assert self._answering
         self._answering.disconnected = True
         if flush:
-            self.transport.close()
+            self._answering.transport.close()
             self.loop.call_later(LINGER_SECONDS, self.transport.abort)
         else:
             self.transport.abort()
@@ -96,6 +97,8 @@ class HttpProtocol(HttpToolsProtocol):
                 self._parse_without_upgrade()
                 return rest
             self.handle_websocket_upgrade()
+            # It refers back to this protocol, which is now out of use.
+            del self.parser
         return data[:0]
 
     def _should_upgrade(self) -> bool:
@@ -123,6 +126,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle
+        cycle.transport = Corked(self.transport, self.loop)
         super()._start_asgi_task(cycle, app)
 
     def connection_lost(self, exc: Exception | None) -> None:
