@@ -12,8 +12,9 @@ T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-# How long one piece of work may hold the event loop before it lets others run.
-SLICE_SECONDS = 0.004
+# How long one piece of work may hold the event loop before it lets others run. The slices of all that run at
+# once add up to one turn of the loop.
+SLICE_SECONDS = 0.0015
 
 
 class Signal:

@@ -4,11 +4,13 @@ Filters and sorting on fields that are plain paths are left to the cache's colum
 mapped. Any other field makes every row that is left go through the mapper.
 """
 
+import heapq
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -20,7 +22,7 @@ from gateway.query.params import MAX_TERMS, SortKey
 from gateway.query.terms import Clause, equals
 from gateway.query.values import Order, sort_key
 from gateway.shapes import Object
-from gateway.signals import Pacer
+from gateway.signals import Pacer, paced
 from gateway.v3.context import Context
 from gateway.v3.declarations import SCALARS, Shape, Where
 from gateway.v3.mapped import Source, Stored
@@ -30,6 +32,8 @@ from gateway.v3.types import ApiType, Item
 DEFAULT_LIMIT = 1000
 MAX_LIMIT = 10_000
 _BATCH = 200
+_SORTED_AT_ONCE = 4096
+_key = itemgetter(0)
 _BATCH_BYTES = 512 << 10
 _MODIFIERS = ("eq", "ne", "in", "notin")
 
@@ -162,7 +166,11 @@ async def _sift(
                 keyed.append((first + _id_key(item.id), item))
             if pacer.due():
                 await pacer.rest()
-    kept = [item for _, item in sorted(keyed, key=lambda pair: pair[0], reverse=descending)]
+    runs = [
+        sorted(keyed[start : start + _SORTED_AT_ONCE], key=_key, reverse=descending)
+        async for start in paced(range(0, len(keyed), _SORTED_AT_ONCE))
+    ]
+    kept = [item async for _, item in paced(heapq.merge(*runs, key=_key, reverse=descending))]
     return _Found(len(kept), lambda place: kept[place].id, lambda start, end: kept[start:end], True)
 
 
