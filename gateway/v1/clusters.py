@@ -59,7 +59,11 @@ class Clusters(Computed):
     def allows(self, viewer: Viewer, verb: str, namespace: str = "", name: str = "") -> bool:
         cluster = self._management.registry.clusters.get(name)
         if cluster and cluster.connection.attached:
-            return viewer.identity.admin and verb in READ and bool(self._rights(viewer))
+            return (
+                verb in READ
+                and bool(self._rights(viewer))
+                and self._management.may_enter(viewer.identity, cluster)
+            )
         return self._scope(viewer, verb).allows("", name) and (verb, name) != ("delete", LOCAL)
 
     def methods(self, viewer: Viewer) -> Methods:
