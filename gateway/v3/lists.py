@@ -7,10 +7,9 @@ mapped. Any other field makes every row that is left go through the mapper.
 import heapq
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from operator import itemgetter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -33,7 +32,6 @@ DEFAULT_LIMIT = 1000
 MAX_LIMIT = 10_000
 _BATCH = 200
 _SORTED_AT_ONCE = 4096
-_key = itemgetter(0)
 _BATCH_BYTES = 512 << 10
 _MODIFIERS = ("eq", "ne", "in", "notin")
 
@@ -106,27 +104,50 @@ class _Rows:
         source, row = self._at(place)
         return source.type.identify(Where(source.viewer.live.cluster.id, row.namespace, row.name))
 
-    def items(self, start: int, end: int) -> Iterator[Item]:
-        return (
-            source.item(row)
-            for (source, rows), first in zip(self._parts, self._starts, strict=False)
-            for row in rows[max(start - first, 0) : max(end - first, 0)]
-        )
+    def item(self, place: int) -> Item:
+        source, row = self._at(place)
+        return source.item(row)
 
 
 @dataclass(frozen=True)
 class _Found:
+    """A sequence of resources. Both functions take a place in it."""
+
     count: int
     id: Callable[[int], str]
-    items: Callable[[int, int], Iterable[Item]]
-    decorated: bool
+    item: Callable[[int], Item]
+    # Each use of a place gives the same item, which has been decorated.
+    decorated: bool = False
+
+    @classmethod
+    async def of(cls, context: Context, type: ApiType, items: Sequence[Item]) -> "_Found":
+        async for start in paced(range(0, len(items), _BATCH)):
+            await decorate(context, type, items[start : start + _BATCH])
+        return cls(len(items), lambda place: items[place].id, items.__getitem__, decorated=True)
+
+    async def batches(
+        self, context: Context, type: ApiType, start: int, end: int
+    ) -> AsyncIterator[list[Item]]:
+        """Decorated, and few enough at a time that no batch holds up the event loop."""
+        batch, size, pacer = [], 0, Pacer()
+        for place in range(start, end):
+            batch.append(item := self.item(place))
+            size += len(item.entry.body)
+            if size > _BATCH_BYTES or place == end - 1:
+                if not self.decorated:
+                    await decorate(context, type, batch)
+                yield batch
+                batch, size = [], 0
+            if pacer.due():
+                await pacer.rest()
 
 
 async def _find(
     context: Context, type: ApiType, filters: list[_Filter], sort: str, descending: bool
 ) -> _Found:
     if not isinstance(type, Stored):
-        return await _sift(context, type, await type.items(context), filters, sort, descending)
+        found = await _Found.of(context, type, await type.items(context))
+        return await _sift(context, type, found, filters, sort, descending)
     sources = await type.sources(context)
     left = [each for each in filters if not all(source.type.column(each.name) for source in sources)]
 
@@ -139,39 +160,38 @@ async def _find(
     column = sources[0].type.column(sort) if len(sources) == 1 else None
     in_id_order = sort == "id" and not any("id" in source.type.recomputed for source in sources)
     if left or not (column or in_id_order):
-        items = [item for source in sources for item in await source.items(clauses(source))]
-        return await _sift(context, type, items, left, sort, descending)
+        rows = _Rows([(source, await source.rows(clauses(source))) for source in sources])
+        return await _sift(context, type, _Found(len(rows), rows.id, rows.item), left, sort, descending)
     keys = (SortKey(column or paths.ID, descending),) if column or descending else ()
     ordered = reversed(sources) if descending else sources
     rows = _Rows([(source, await source.rows(clauses(source), keys)) for source in ordered])
-    return _Found(len(rows), rows.id, rows.items, False)
+    return _Found(len(rows), rows.id, rows.item)
 
 
 async def _sift(
     context: Context,
     type: ApiType,
-    items: Sequence[Item],
+    among: _Found,
     filters: list[_Filter],
     sort: str,
     descending: bool,
 ) -> _Found:
-    keyed, pacer = [], Pacer()
+    """Keeps only keys, so that sifting a large type does not hold all of its resources at once."""
+    keyed, place = [], 0
     order = Order.TEXT if sort in ("name", "namespaceId") else Order.VALUE
-    for start in range(0, len(items), _BATCH):
-        await decorate(context, type, batch := items[start : start + _BATCH])
+    async for batch in among.batches(context, type, 0, among.count):
         for item in batch:
             fields = item.fields if filters or sort != "id" else {}
             if all(each.passes(fields) for each in filters):
                 first = b"" if sort == "id" else sort_key(_text(fields.get(sort)), order)
-                keyed.append((first + _id_key(item.id), item))
-            if pacer.due():
-                await pacer.rest()
+                keyed.append((first + _id_key(item.id), item.id, place))
+            place += 1
     runs = [
-        sorted(keyed[start : start + _SORTED_AT_ONCE], key=_key, reverse=descending)
+        sorted(keyed[start : start + _SORTED_AT_ONCE], reverse=descending)
         async for start in paced(range(0, len(keyed), _SORTED_AT_ONCE))
     ]
-    kept = [item async for _, item in paced(heapq.merge(*runs, key=_key, reverse=descending))]
-    return _Found(len(kept), lambda place: kept[place].id, lambda start, end: kept[start:end], True)
+    kept = [each async for each in paced(heapq.merge(*runs, reverse=descending))]
+    return _Found(len(kept), lambda at: kept[at][1], lambda at: among.item(kept[at][2]), among.decorated)
 
 
 def _id_key(id: str) -> bytes:
@@ -260,21 +280,12 @@ async def collection_envelope(context: Context, type: ApiType) -> Object:
 
 
 async def whole_collection(context: Context, type: ApiType, items: list[Item]) -> Collection:
-    found = _Found(len(items), lambda place: items[place].id, lambda start, end: items[start:end], False)
+    found = await _Found.of(context, type, items)
     return Collection(await collection_envelope(context, type), _batches(context, type, found, 0, len(items)))
 
 
 async def _batches(
     context: Context, type: ApiType, found: _Found, start: int, end: int
 ) -> AsyncIterator[list[bytes]]:
-    batch, size, pacer = [], 0, Pacer()
-    for place, item in enumerate(found.items(start, end), start + 1):
-        batch.append(item)
-        size += len(item.entry.body)
-        if size > _BATCH_BYTES or place == end:
-            if not found.decorated:
-                await decorate(context, type, batch)
-            yield render(context, batch)
-            batch, size = [], 0
-        if pacer.due():
-            await pacer.rest()
+    async for batch in found.batches(context, type, start, end):
+        yield render(context, batch)
