@@ -11,7 +11,7 @@ CONNECT_SECONDS = 10
 # Each warning is a header, and a manifest with unknown fields can earn a few hundred.
 MAX_REPLY_HEADERS = 1000
 # A TLS handshake takes a millisecond of the event loop. An API server that has just started answers all at once.
-_HANDSHAKES = 12
+_HANDSHAKES = 6
 
 
 def session(reuse: bool = True) -> aiohttp.ClientSession:
