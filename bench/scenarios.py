@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from bench import agreement, replay
-from bench.dashboard import Request
+from bench import agreement, measures, replay
+from bench.dashboard import Request, search_page
 from bench.dataset import DATASETS, Dataset, in_parallel
 from bench.replay import shape, untargeted
 from bench.rig.kube import Kube
@@ -106,7 +106,9 @@ SCENARIOS = {
             "200,000 pods, against Drover itself on the large data",
             _HUGE,
             [
-                *_among("start", "whole list", "first page", "any page", "search page", "state summary"),
+                *_among("start", "whole list", "first page", "any page"),
+                Row("first search", measures.requests(search_page, count=1)),
+                *_among("search page", "state summary"),
                 MEMORY_LOADED,
                 *_among("a page's p99 during a whole list", "a page's p99 during a relist"),
                 LONGEST_HOLD,

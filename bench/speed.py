@@ -8,13 +8,14 @@ import signal
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 import click
 import httpx
+import psutil
 from websockets.exceptions import WebSocketException
 
 from bench import chart, report
@@ -26,6 +27,7 @@ from bench.measures import CROWD, Run
 from bench.report import Result
 from bench.rig.kube import Kube
 from bench.rig.servers import Drover, Server, ServerError, Steve
+from bench.rig.waiting import wait_for
 from bench.rows import START, Row
 from bench.scenarios import SCENARIOS, Scenario
 from gateway.embedded.plane import ControlPlane
@@ -34,6 +36,8 @@ from gateway.errors import SetupError
 STARTS = 5
 # A crowd is left out where serving it once would take longer than this.
 CROWD_SECONDS = 4
+# Of all cores together. The changing pods alone take about a tenth.
+QUIET_PERCENT = 30
 PAGE = click.Path(exists=True, dir_okay=False, writable=True, path_type=Path)
 
 
@@ -85,6 +89,9 @@ def take_turn(run: Run, results: list[Result]) -> None:
     name, ours = run.server.name, isinstance(run.server, Drover)
     progress(f"Timing {name}")
     sound = [result for result in results if not result.problem and (ours or not result.row.drover_only)]
+    # An API server that has just started is still filling its own cache.
+    with suppress(TimeoutError):
+        wait_for(lambda: psutil.cpu_percent(1) < QUIET_PERCENT, "quiet cores", timeout=60)
     try:
         run.load(STARTS if any(result.row is START for result in sound) else 1)
         for result in sound:
