@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import signal
 import socket
 import ssl
@@ -29,6 +30,8 @@ from gateway.sso.service import start_sso
 from gateway.subscribe.messages import MAX_FRAME_BYTES
 from gateway.transport.http import HttpProtocol
 from gateway.transport.websocket import Channel
+
+logger = logging.getLogger(__name__)
 
 # How long requests under way may take to finish after SIGTERM.
 DRAIN_SECONDS = 10
@@ -152,10 +155,13 @@ async def _admins_granted(management: Management) -> None:
     authority = management.local.authority
     identities = map(management.access.identity, management.state.users.by_id.values())
     admins = [identity for identity in identities if identity.admin]
-    await authority.changed.until(
+    if not await authority.changed.until(
         lambda: all(authority.rights(admin).scope("*", "*", "*", False) for admin in admins),
-        2 * LEASE_SECONDS,
-    )
+        4 * LEASE_SECONDS,
+    ):
+        logger.warning(
+            "Serving, though the reconciler has yet to give every admin their rights in Kubernetes"
+        )
 
 
 def _tls_files(settings: Settings) -> tuple[str | None, str | None]:
