@@ -3,7 +3,8 @@
 import asyncio
 import base64
 import json
-from contextlib import contextmanager
+import socket
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 from bench.rig.channels import Request
@@ -114,6 +115,55 @@ class ConnectProxy(Listener):
             await race(pump(request.reader, writer), pump(reader, request.writer))
         finally:
             writer.close()
+
+
+class SocksProxy(Listener):
+    """Leads to one loopback port, whatever is asked for. With no `login` it lets anyone in, as `ssh -D` does."""
+
+    def __init__(self, port, login=b"drover:p@ss"):
+        super().__init__()
+        self.leads_to = port
+        self.asked = set()
+        self.open = 0
+        self._login = login
+
+    @property
+    def url(self):
+        return f"socks5://{ConnectProxy.login + '@' if self._login else ''}127.0.0.1:{self.port}"
+
+    async def _accept(self, reader, writer):
+        self.open += 1
+        with suppress(OSError, EOFError, asyncio.CancelledError):
+            await self.serve(reader, writer)
+        writer.close()
+        self.open -= 1
+
+    async def serve(self, reader, writer):
+        async def counted():
+            return await reader.readexactly((await reader.readexactly(1))[0])
+
+        await reader.readexactly(1)
+        method = 2 if self._login else 0
+        if method not in await counted():
+            return writer.write(b"\5\xff")
+        writer.write(bytes([5, method]))
+        if self._login:
+            await reader.readexactly(1)
+            if await counted() + b":" + await counted() != self._login:
+                return writer.write(b"\1\1")
+            writer.write(b"\1\0")
+        by_name = (await reader.readexactly(4))[3] == 3
+        host = (await counted()).decode() if by_name else socket.inet_ntoa(await reader.readexactly(4))
+        self.asked.add((host, int.from_bytes(await reader.readexactly(2))))
+        try:
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.leads_to)
+        except ConnectionRefusedError:
+            return writer.write(b"\5\5\0\1" + bytes(6))
+        writer.write(b"\5\0\0\1" + bytes(6))
+        try:
+            await race(pump(reader, far_writer), pump(far_reader, writer))
+        finally:
+            far_writer.close()
 
 
 def kubeconfig(cluster, token):

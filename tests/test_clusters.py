@@ -3,6 +3,7 @@
 import base64
 import json
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from joserfc.jwk import ECKey
 
 from bench.rig import objects
 from bench.rig.kube import Kube, rule, service_account
+from bench.rig.kubelet import Kubelet
 from bench.rig.servers import Drover, free_port
 from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
@@ -19,6 +21,7 @@ from gateway.management.admission.clusters import REMOVAL_SECONDS, SETTLE_SECOND
 from gateway.management.reconcile.renewal import renew
 from tests.in_process import with_management
 from tests.people import add_namespace, answers, bearer, bind, make_project, ok, refused
+from tests.proxy_rig import SocksProxy
 from tests.sockets import subscribe
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -280,6 +283,35 @@ def test_an_owner_replaces_the_credential_but_not_the_address(api, remote, regis
         text = edited(remote.text, cluster={key: f"{scheme}://127.0.0.1:{free_port()}"})
         refused(owner.http.put(cluster["links"]["update"], json={"kubeconfig": text}), 403)
     ok(owner.http.put(cluster["links"]["update"], json={"kubeconfig": remote.text}))
+
+
+def test_a_cluster_is_reached_through_a_socks_proxy_and_then_through_another(
+    drover, api, kube, remote, register, unique
+):
+    port = urlsplit(yaml.safe_load(remote.text)["clusters"][0]["cluster"]["server"]).port
+    namespace = remote.kube.namespace(unique("ns"))["metadata"]["name"]
+
+    def through(proxy):
+        hidden = {"server": "https://api.invalid:6443", "tls-server-name": "localhost"}
+        return edited(remote.text, cluster=hidden | {"proxy-url": proxy.url})
+
+    def lists_watches_and_execs():
+        answers(api, f"{root}/v1/pods/{namespace}", timeout=PATIENCE)
+        pod = kubelet.run(namespace, unique("pod"))
+        wait_for(lambda: pod.name in api.get(f"{root}/v1/pods/{namespace}").text, "the pod", timeout=PATIENCE)
+        path = f"{root}{pod.path}/exec?command=hostname&stdout=1"
+        with drover.websocket(path, subprotocols=["v4.channel.k8s.io"], open_timeout=PATIENCE) as shell:
+            assert b"".join(frame[1:] for frame in shell if frame[0] == 1) == f"{pod.name}\n".encode()
+
+    with SocksProxy(port) as first, SocksProxy(port, login=None) as second, Kubelet(remote.kube) as kubelet:
+        cluster = register(through(first))
+        root = f"/k8s/clusters/{cluster['id']}"
+        lists_watches_and_execs()
+        ok(api.put(cluster["links"]["update"], json={"kubeconfig": through(second)}))
+        wait_for(lambda: not first.open, "the first proxy to be left", timeout=PATIENCE)
+        lists_watches_and_execs()
+        remove(api, kube, cluster["id"])
+    assert first.asked == second.asked == {("api.invalid", 6443)}
 
 
 def test_a_right_in_one_cluster_gives_nothing_in_another(drover, api, kube, remote, register, person, unique):

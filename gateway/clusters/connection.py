@@ -33,7 +33,7 @@ class Connection:
         self.changed = Signal()
 
     def use(self, credentials: Credentials) -> None:
-        """Change to another credential for the same server. Requests under way keep the old one."""
+        """Change to another credential for the same server and proxy. Requests under way keep the old one."""
         self.client.credentials = credentials
 
     def actor(self, identity: Identity) -> Actor:

@@ -85,7 +85,8 @@ class Client:
         # Compression pays on a network; on loopback it only takes CPU from both sides.
         near = URL(credentials.server).host in ("127.0.0.1", "localhost", "::1")
         self._encoding = "identity" if near else "gzip"
-        self._pools = {"calls": session(), "cache": session(), "none": session(reuse=False)}
+        proxy = credentials.proxy
+        self._pools = {"calls": session(proxy), "cache": session(proxy), "none": session(proxy, reuse=False)}
 
     async def close(self) -> None:
         for pool in self._pools.values():
@@ -129,7 +130,6 @@ class Client:
                     data=body,
                     ssl=login.tls,
                     server_hostname=credentials.server_name,
-                    proxy=credentials.proxy,
                     timeout=timeout,
                     allow_redirects=False,
                     auto_decompress=decompress,

@@ -102,6 +102,11 @@ class Credentials:
         if proof:
             self._adopt(proof)
 
+    @property
+    def address(self) -> tuple[str, str | None]:
+        """What Drover dials. A Client keeps to one."""
+        return self.server, self.proxy
+
     async def login(self) -> Login:
         if self._renew is None:
             return self._login

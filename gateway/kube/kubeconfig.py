@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 from msgspec import Struct, field
@@ -26,6 +26,8 @@ from gateway.kube.credentials import REREAD_INTERVAL, CredentialError, Credentia
 from gateway.shapes import without_nulls
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+# SOCKS5 gives the length of a user or a password in one byte.
+MAX_SOCKS_LOGIN = 255
 # What `kubectl config view` prints in place of a value. Both happen to be valid base64.
 _HIDDEN = {"DATA+OMITTED", "REDACTED"}
 _PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
@@ -296,15 +298,26 @@ def _id_token(provider: _AuthProvider) -> str:
     return token
 
 
-def _url(name: str, text: str) -> SplitResult:
+def _url(text: str, schemes: Sequence[str], complaint: str) -> SplitResult:
     try:
         url = urlsplit(text.strip())
-        valid = url.scheme in ("https", "http") and url.port != 0 and (url.hostname or "").encode("idna")
+        valid = url.scheme in schemes and url.port != 0 and (url.hostname or "").encode("idna")
     except ValueError:
         valid = False
     if not valid:
-        raise KubeconfigError(f"{name} must be an https:// or http:// URL, such as https://host:6443")
+        raise KubeconfigError(complaint)
     return url
+
+
+def _proxy(text: str) -> str:
+    url = _url(text, ("https", "http", "socks5"), "proxy-url must be an https://, http:// or socks5:// URL")
+    login = unquote(url.username or ""), unquote(url.password or "")
+    if url.scheme == "socks5" and not all(part.isascii() and len(part) <= MAX_SOCKS_LOGIN for part in login):
+        raise KubeconfigError(
+            f"a socks5:// proxy-url's user and password may each have at most {MAX_SOCKS_LOGIN} characters, "
+            "all ASCII"
+        )
+    return url.geturl()
 
 
 def _credentials(cluster: _Cluster, user: _User) -> Credentials:
@@ -313,7 +326,11 @@ def _credentials(cluster: _Cluster, user: _User) -> Credentials:
             "`as`, `as-uid`, `as-groups` and `as-user-extra` cannot be used: Drover impersonates its "
             "callers itself. Give it a credential that has the rights directly."
         )
-    server = _url("server", cluster.server)
+    server = _url(
+        cluster.server,
+        ("https", "http"),
+        "server must be an https:// or http:// URL, such as https://host:6443",
+    )
     if "@" in server.netloc:
         raise KubeconfigError("server may not hold a user or password; put them in the user entry")
     cluster = _inline_cluster(cluster)
@@ -325,7 +342,7 @@ def _credentials(cluster: _Cluster, user: _User) -> Credentials:
         f"{server.scheme}://{server.netloc}{server.path.rstrip('/')}",
         Trust(authority, cluster.insecure_skip_tls_verify),
         server_name=cluster.tls_server_name or None,
-        proxy=_url("proxy-url", cluster.proxy_url).geturl() if cluster.proxy_url else None,
+        proxy=_proxy(cluster.proxy_url) if cluster.proxy_url else None,
     )
     if server.scheme == "http":
         # Like kubectl, never send a credential in the clear.

@@ -117,7 +117,7 @@ class Registrations:
             self.failures[record.name] = error.message
             return
         cluster = self._registry.clusters.get(record.name)
-        if cluster and cluster.connection.client.credentials.server == credentials.server:
+        if cluster and cluster.connection.client.credentials.address == credentials.address:
             cluster.connection.use(credentials)
         else:
             if cluster:
