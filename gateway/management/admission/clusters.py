@@ -92,7 +92,7 @@ async def _check_address(request: Request, old: Cluster, given: Credentials) -> 
     management = request.management
     if not management.access.rights(request.identity).scope("create", GROUP, "clusters", False):
         stored = await parse_kubeconfig(await management.registrations.kubeconfig(old))
-        if (given.server, given.proxy) != (stored.server, stored.proxy):
+        if given.address != stored.address:
             raise denied("changing a cluster's server or proxy needs the right to register clusters")
 
 
