@@ -57,6 +57,7 @@ class Reflector:
         # When the list that the rows come from began, and when the page now under way was asked for.
         self.listed_at = 0.0
         self.asked_at: float | None = None
+        self._stall_alarm: asyncio.TimerHandle | None = None
         self._turns = turns
         self._cluster_scoped = cluster_scoped
         self._stored: Source | None = None
@@ -245,14 +246,16 @@ class Reflector:
 
     def _asking(self) -> float:
         """Note that a page is asked for. Nothing else would tell those who watch the type's health of a stall."""
-        asked = self.asked_at = time.monotonic()
+        self.asked_at = time.monotonic()
+        self._stall_alarm = asyncio.get_running_loop().call_later(
+            STALL_SECONDS + _SETTLE_SECONDS, self.store.health_changed.fire
+        )
+        return self.asked_at
 
-        def check() -> None:
-            if self.asked_at == asked:
-                self.store.health_changed.fire()
-
-        asyncio.get_running_loop().call_later(STALL_SECONDS + _SETTLE_SECONDS, check)
-        return asked
+    def _answered(self) -> None:
+        self.asked_at = None
+        if self._stall_alarm:
+            self._stall_alarm.cancel()
 
     async def _list(self) -> None:
         store, source, pacer = self.store, self.source, Pacer()
@@ -276,11 +279,11 @@ class Reflector:
                         if pacer.due():
                             await pacer.rest()
                     if page.metadata.next:
-                        self.asked_at = None
+                        self._answered()
                         await self._turns.take(self)
                         self._asking()
         finally:
-            self.asked_at = None
+            self._answered()
             self._turns.leave(self)
         assert shaper
         async for held in paced(store.table.by_slot):
