@@ -419,5 +419,6 @@ def test_an_attached_cluster_is_for_admins_and_gets_nothing_installed(
         assert ok(bearer(server, who.token).get("/v3/clusters"))["data"] == []
         assert bearer(server, valid).get(f"{root}/version").status_code == 401
         limited = bearer(server, ok(api.post("/v3/tokens", json={"clusterId": "local"}))["token"])
-        assert [each["id"] for each in ok(limited.get("/v3/clusters"))["data"]] == ["local"]
+        listed = ok(limited.get("/k8s/clusters/local/v1/management.cattle.io.clusters"))["data"]
+        assert [each["id"] for each in listed] == ["local"]
     assert before == (remote.kube.list(RBAC, "ClusterRoleBinding"), remote.kube.list("v1", "Namespace"))

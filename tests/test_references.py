@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import given
+from msgspec.structs import astuple
 
 from gateway.state.references import Reference, references
 from tests.any_json import damaged, mistypings, quick
@@ -118,7 +119,7 @@ def assert_well_formed(obj):
     found = references("apps", "Deployment", obj)
     assert len(set(found)) == len(found)
     for reference in found:
-        assert [type(field) for field in reference] == [str, bool, str, str, str, str]
+        assert [type(field) for field in astuple(reference)] == [str, bool, str, str, str, str]
 
 
 @pytest.mark.parametrize("original", [WORKLOAD, {"metadata": {"annotations": APPLIED}}])
