@@ -22,6 +22,8 @@ _CELLS = 128
 
 def reader(field: Field, cells: Cells | None = None) -> Reader:
     """`cells` is None for rows that are stored whole."""
+    if field.lookup:
+        return Reader(field.lookup, Order.TEXT)
     path = field.path
     if path[0] in ("links", "actions") or path[:2] == ("metadata", "relationships"):
         raise invalid_body(f"{'.'.join(path)} differs between callers, so it cannot be queried")

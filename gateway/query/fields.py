@@ -1,6 +1,7 @@
 """Paths into an object, and the text that a path yields."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -21,6 +22,8 @@ class Field(msgspec.Struct, frozen=True, cache_hash=True):
     path: tuple[str, ...]
     # Arrays keep their elements apart instead of being joined by "|".
     elements: bool = False
+    # Gives a row's value where the row does not hold it. Equal lookups must give the same, for ever.
+    lookup: Callable[[Any], str | None] | None = None
 
     def __str__(self) -> str:
         """As summaries name it: an index, or a key that is not one word, goes in brackets."""

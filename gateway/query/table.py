@@ -15,6 +15,8 @@ from gateway.query.params import SortKey
 # Past these, the least recently used are dropped and built again when next needed.
 MAX_COLUMNS = 48
 MAX_ORDERS = 16
+# Columns with a lookup vary by caller and go out of date, so they must not crowd out the others.
+MAX_LOOKUPS = 8
 COLUMN_BYTES = 4 << 20
 COLUMN_BYTES_PER_ROW = 1500
 
@@ -122,6 +124,9 @@ class Table(Generic[R]):
         return column
 
     def _trim(self) -> None:
+        for field in [field for field in self._columns if field.lookup][:-MAX_LOOKUPS]:
+            if not self._columns[field].users:
+                del self._columns[field]
         excess = sum(c.size for c in self._columns.values()) - COLUMN_BYTES - COLUMN_BYTES_PER_ROW * len(self)
         for field, column in list(self._columns.items()):
             if (excess > 0 or len(self._columns) > MAX_COLUMNS or column.bloated) and not column.users:

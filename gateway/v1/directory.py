@@ -8,7 +8,7 @@ from gateway.access.identity import Identity
 from gateway.access.rights import Rights
 from gateway.clusters.cluster import Cluster, Live
 from gateway.kube.resources import Resource
-from gateway.management.kinds import GROUP, SECRETS
+from gateway.management.kinds import GROUP, NAMESPACES, SECRETS
 from gateway.management.service import Management
 from gateway.signals import Tasks
 from gateway.v1.accounts import Kubeconfigs, PasswordChanges, SelfUsers
@@ -18,6 +18,7 @@ from gateway.v1.computed import Declared
 from gateway.v1.counts import Counts
 from gateway.v1.kubetype import KubeType
 from gateway.v1.managed import LocalSecrets, ManagedType, NoProvisioning, ProjectSecrets
+from gateway.v1.projects import InProjects
 from gateway.v1.schemas import OpenAPI, SchemaDefinitions, Schemas
 from gateway.v1.secrets import Secrets
 from gateway.v1.types import Type, Viewer
@@ -137,7 +138,9 @@ class _Directory:
             return LocalSecrets(*parts, self._management)
         if self._local and resource.group == GROUP and resource.kind in self._management.state.by_kind:
             return ManagedType(*parts, self._management)
-        return Secrets(*parts) if resource.id == SECRETS.id else KubeType(*parts)
+        if resource.id == SECRETS.id:
+            return Secrets(*parts, self._management)
+        return InProjects(*parts, self._management) if resource.id == NAMESPACES.id else KubeType(*parts)
 
     def management_rights(self, identity: Identity) -> Rights | None:
         return self._management.rights(identity)

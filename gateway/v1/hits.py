@@ -162,7 +162,7 @@ def _key_part(source: Source, key: SortKey) -> Callable[[Row], bytes]:
     if key.field in _CONSTANT:
         read, order = lambda row: source.constant(key.field), Order.TEXT
     else:
-        reader = source.feed.store.shaper.reader(key.field)
+        reader = source.feed.store.shaper.reader(source.type.field(source.viewer, key.field))
         read, order = reader.read, reader.order
     ascending = partial(sort_key, order=Order.ADDRESS if key.address else order)
 

@@ -20,6 +20,7 @@ from gateway.errors import ApiError, not_allowed
 from gateway.kube.client import JSON, Reply
 from gateway.kube.resources import Resource, object_id
 from gateway.kube.tables import TABLE, revision_of, single_item
+from gateway.query.fields import Field
 from gateway.query.params import Query
 from gateway.query.run import run_query
 from gateway.query.terms import Clause
@@ -124,6 +125,10 @@ class KubeType(Type):
         if refusal := viewer.live.authority.refusal(viewer.identity):
             raise refusal
         return self.feed
+
+    def field(self, viewer: Viewer, asked: Field) -> Field:
+        """What a field of a query stands for."""
+        return asked
 
     async def list(
         self, viewer: Viewer, query: Query, within: Sequence[Clause] = (), revision: int = 0

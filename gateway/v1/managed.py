@@ -3,54 +3,28 @@
 A Kubernetes identity has no such rights: for it these are custom resources like any others.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import compress
-from operator import attrgetter
+from collections.abc import Sequence
 from typing import Any
 
 from gateway import data
 from gateway.access.rights import CLUSTER_WIDE, Rights, grants_of
-from gateway.cache.cache import Cache
 from gateway.cache.row import Row
 from gateway.clusters.writer import Objects
-from gateway.kube.resources import Resource
 from gateway.management.access import READ, named
 from gateway.management.admission.secrets import ProjectSecretWriter, secret_rights
 from gateway.management.admission.writer import ManagedWriter
 from gateway.management.kinds import GROUP
-from gateway.management.model import backing_namespace
 from gateway.management.records import Records
-from gateway.management.service import Management
-from gateway.query.fields import NAMESPACE
-from gateway.query.params import Query
 from gateway.query.table import Table
-from gateway.query.terms import Clause, Op, Term, equals
-from gateway.query.values import fold
 from gateway.signals import Signal
 from gateway.v1.accounts import PasswordSecrets
 from gateway.v1.computed import Computed, table_of
-from gateway.v1.kubetype import KubeType
+from gateway.v1.projects import WithManagement
 from gateway.v1.secrets import Secrets
-from gateway.v1.types import Listing, Methods, Viewer
-
-Describe = Callable[[Resource], str]
-
-_PROJECT_FIELDS: dict[tuple[str, ...], "attrgetter[str]"] = {
-    ("spec", "clusterName"): attrgetter("spec.cluster_name"),
-    ("spec", "displayName"): attrgetter("spec.display_name"),
-}
+from gateway.v1.types import Methods, Viewer
 
 
-class _InLocal(KubeType):
-    def __init__(
-        self, resource: Resource, cache: Cache, description: Describe, management: Management
-    ) -> None:
-        super().__init__(resource, cache, description)
-        self._management = management
-
-
-class ManagedType(_InLocal):
+class ManagedType(WithManagement):
     @property
     def _records(self) -> Records[Any]:
         return self._management.state.by_kind[self.resource.kind]
@@ -82,7 +56,7 @@ class ManagedType(_InLocal):
         return ManagedWriter(self._management, viewer.identity, self._records, self.rights(viewer))
 
 
-class LocalSecrets(_InLocal, Secrets):
+class LocalSecrets(Secrets):
     def methods(self, viewer: Viewer) -> Methods:
         methods, rights = super().methods(viewer), self._management.rights(viewer.identity)
         if "POST" not in methods.collection and rights and rights.scope("create", GROUP, "users", False):
@@ -91,27 +65,6 @@ class LocalSecrets(_InLocal, Secrets):
 
     def objects(self, viewer: Viewer) -> Objects:
         return PasswordSecrets(super().objects(viewer), self._management, viewer)
-
-    async def list(
-        self, viewer: Viewer, query: Query, within: Sequence[Clause] = (), revision: int = 0
-    ) -> Listing:
-        clauses = tuple(tuple(self._by_project(viewer, term) for term in each) for each in query.clauses)
-        return await super().list(viewer, replace(query, clauses=clauses), within, revision)
-
-    def _by_project(self, viewer: Viewer, term: Term) -> Term:
-        """The Dashboard finds project-wide secrets by fields of their project, as if they were their own."""
-        read, rights = _PROJECT_FIELDS.get(term.field.path), self._management.rights(viewer.identity)
-        if not (read and rights):
-            return term
-        seen = rights.scope("get", GROUP, "projects", True)
-        projects = self._management.state.projects.by_id.values()
-        texts = {
-            backing_namespace(each.id): read(each)
-            for each in projects
-            if seen.allows(each.metadata.namespace, each.name)
-        }
-        passed = term.test(map(fold, texts.values()) if term.op is Op.LIKE else texts.values())
-        return equals(NAMESPACE, compress(texts, passed), term.negated)
 
 
 class NoProvisioning(Computed):
@@ -128,7 +81,7 @@ class NoProvisioning(Computed):
         return table_of(())
 
 
-class ProjectSecrets(_InLocal, Secrets):
+class ProjectSecrets(Secrets):
     """The Secrets of projects' backing namespaces. /v3 serves them; they are not among /v1's schemas."""
 
     ID = f"{GROUP}.projectsecret"

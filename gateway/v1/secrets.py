@@ -7,13 +7,13 @@ from gateway.kube.resources import object_id
 from gateway.observe import audit
 from gateway.query.params import Query
 from gateway.query.terms import Clause
-from gateway.v1.kubetype import KubeType
+from gateway.v1.projects import InProjects
 from gateway.v1.types import Interest, Listing, Outcome, Stream, Viewer
 
 _NAMED_IN_AUDIT = 100
 
 
-class Secrets(KubeType):
+class Secrets(InProjects):
     async def list(
         self, viewer: Viewer, query: Query, within: Sequence[Clause] = (), revision: int = 0
     ) -> Listing:

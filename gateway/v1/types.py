@@ -99,7 +99,10 @@ class Stream(Protocol):
     async def read(self) -> list[Event]: ...
 
     def skip(self) -> int | None:
-        """Pass over everything up to now, for a reader who only needs to know that something changed."""
+        """Pass over everything up to now, for a reader who only needs to know that something changed.
+
+        One who begins with this runs a query, and `read` may give it no events to say that the answer may differ.
+        """
 
     def close(self) -> None: ...
 
