@@ -7,9 +7,9 @@ import pytest
 from hypothesis import settings
 
 from bench.rig.kube import Kube
-from bench.rig.servers import Drover
 from gateway.embedded import layout
 from gateway.embedded.plane import ControlPlane
+from tests.checked import checked_drover
 from tests.people import make_person
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,11 +34,23 @@ def kube(plane):
         yield client
 
 
+@pytest.fixture(scope="module")
+def bare_plane(tmp_path_factory):
+    """A control plane without controllers, which one module has to itself and may break."""
+    with ControlPlane(tmp_path_factory.mktemp("bare"), controllers=False) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def bare_kube(bare_plane):
+    with Kube(bare_plane.kubeconfig) as client:
+        yield client
+
+
 @pytest.fixture(scope="session")
 def drover(plane, tmp_path_factory):
-    with Drover(plane.kubeconfig, tmp_path_factory.mktemp("drover"), tls=True) as server:
+    with checked_drover(plane.kubeconfig, tmp_path_factory.mktemp("drover"), tls=True) as server:
         yield server
-    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture(scope="session")

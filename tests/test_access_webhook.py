@@ -11,7 +11,6 @@ import pytest
 from bench.rig import objects
 from bench.rig.contexts import write_contexts
 from bench.rig.kube import Kube, rule
-from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.access.identity import Identity
 from gateway.clusters import authorizers
@@ -19,6 +18,7 @@ from gateway.clusters.cluster import CachePolicy, Cluster
 from gateway.clusters.connection import Connection
 from gateway.embedded.plane import ControlPlane
 from gateway.kube.kubeconfig import from_file
+from tests.checked import checked_drover
 
 
 class Webhook(ThreadingHTTPServer):
@@ -83,9 +83,8 @@ def admin(hooked_plane):
 
 @pytest.fixture(scope="module")
 def gateway(hooked_plane, admin, tmp_path_factory):
-    with Drover(hooked_plane.kubeconfig, tmp_path_factory.mktemp("drover")) as server:
+    with checked_drover(hooked_plane.kubeconfig, tmp_path_factory.mktemp("drover")) as server:
         yield server
-    assert "Traceback" not in server.log, server.log
 
 
 def reading(resource, namespace=None):

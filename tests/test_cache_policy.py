@@ -8,7 +8,6 @@ import pytest
 
 from bench.rig import objects
 from bench.rig.contexts import cluster_ids, context, write_contexts
-from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.access.identity import Identity
 from gateway.clusters.cluster import CachePolicy
@@ -18,6 +17,7 @@ from gateway.kube.kubeconfig import from_file
 from gateway.management.service import Management
 from gateway.query.params import Query
 from gateway.v1.directory import Directories
+from tests.checked import checked_drover
 from tests.sockets import subscribe
 
 # A cache holds a connection for each type: about 70, so `local` alone has fewer than three times this many.
@@ -30,10 +30,9 @@ def fleet(plane, tmp_path_factory):
     contexts = {name: context(plane.kubeconfig) for name in ("hot", "cold")}
     flags = ["--warm=hot", "--idle-seconds=1", "--no-cache=ConfigMaps", "--no-cache=apps.replicaset"]
     attach = f"--attach={write_contexts(directory / 'contexts', contexts)}"
-    with Drover(plane.kubeconfig, directory, args=[attach, *flags]) as server:
+    with checked_drover(plane.kubeconfig, directory, args=[attach, *flags]) as server:
         wait_for(lambda: contexts.keys() <= cluster_ids(server).keys(), "the attached clusters")
         yield server
-    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture(scope="module")

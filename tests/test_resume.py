@@ -8,16 +8,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from bench.rig.kube import Kube
 from bench.rig.objects import named
-from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.cache.history import MAX_REPLAYS
 from gateway.clusters.authority import MAX_STALE_SECONDS
 from gateway.clusters.connection import HEARTBEAT_SECONDS
 from gateway.embedded.install import APISERVER
-from gateway.embedded.plane import ControlPlane
 from gateway.subscribe.socket import PING_SECONDS
+from tests.checked import checked_drover
 from tests.people import PROMPT_SECONDS
 from tests.sockets import PATIENCE, add, label, listed_after, outline, subscribe, upstream_watches, version
 
@@ -25,33 +23,19 @@ TYPE = "podtemplate"
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("resume"), controllers=False) as running:
-        yield running
+def kube(bare_kube):
+    return bare_kube
 
 
 @pytest.fixture(scope="module")
-def kube(cluster):
-    with Kube(cluster.kubeconfig) as client:
-        yield client
-
-
-@contextmanager
-def replica(cluster, tmp_path_factory):
-    with Drover(cluster.kubeconfig, tmp_path_factory.mktemp("replica")) as server:
-        yield server
-    assert "Traceback" not in server.log, server.log
-
-
-@pytest.fixture(scope="module")
-def first(cluster, tmp_path_factory):
-    with replica(cluster, tmp_path_factory) as server:
+def first(bare_plane, tmp_path_factory):
+    with checked_drover(bare_plane.kubeconfig, tmp_path_factory.mktemp("replica")) as server:
         yield server
 
 
 @pytest.fixture(scope="module")
-def second(cluster, tmp_path_factory):
-    with replica(cluster, tmp_path_factory) as server:
+def second(bare_plane, tmp_path_factory):
+    with checked_drover(bare_plane.kubeconfig, tmp_path_factory.mktemp("replica")) as server:
         yield server
 
 
@@ -201,7 +185,7 @@ def test_past_the_cap_on_catch_ups_a_resume_is_too_old(first, second, kube):
 
 
 def test_events_go_on_across_a_restart_of_the_api_server_and_a_410_gives_the_net_difference(
-    cluster, first, second, kube, ns
+    bare_plane, first, second, kube, ns
 ):
     made = {name: add(kube, ns, name, on="y") for name in ("same", "edited", "deleted", "remade", "leaves")}
     before = listed(first, ns, made["leaves"])["revision"]
@@ -210,7 +194,7 @@ def test_events_go_on_across_a_restart_of_the_api_server_and_a_410_gives_the_net
         selecting.watch(TYPE, namespace=ns, selector="on=y")
         with frozen(first):
             kube.create(named("v1", "ConfigMap", "moves-the-revision", ns))
-            restart_api_server(cluster)
+            restart_api_server(bare_plane)
             label(kube, made["edited"], once="yes")
             between = label(kube, made["edited"], twice="yes")
             label(kube, made["leaves"], on="n")
@@ -253,11 +237,13 @@ def test_events_go_on_across_a_restart_of_the_api_server_and_a_410_gives_the_net
         assert counts[TYPE]["namespaces"][ns] == {"count": 6}
 
 
-def test_an_expired_revision_is_too_old_and_retries_add_no_upstream_watches(cluster, first, second, kube, ns):
+def test_an_expired_revision_is_too_old_and_retries_add_no_upstream_watches(
+    bare_plane, first, second, kube, ns
+):
     quiet = add(kube, ns, "quiet")
     kube.create(named("v1", "ConfigMap", "moves-the-revision", ns))
     second.stop()
-    restart_api_server(cluster)
+    restart_api_server(bare_plane)
     second.start()
     # A process that is still recovering would add requests of its own to those counted below.
     recent = add(kube, ns, "recent")
@@ -285,7 +271,7 @@ def upstream_requests(kube):
     return [line for line in lines if line.startswith("apiserver_request_total") and '"podtemplates"' in line]
 
 
-def test_an_outage_marks_answers_then_refuses_them_and_loses_no_event(cluster, first, second, kube, ns):
+def test_an_outage_marks_answers_then_refuses_them_and_loses_no_event(bare_plane, first, second, kube, ns):
     second.stop()
     obj = add(kube, ns, "a")
     listed(first, ns, obj)
@@ -293,7 +279,7 @@ def test_an_outage_marks_answers_then_refuses_them_and_loses_no_event(cluster, f
     with first.client() as api, subscribe(first) as socket:
         socket.watch(TYPE, namespace=ns)
         began = time.monotonic()
-        cluster.stop(APISERVER)
+        bare_plane.stop(APISERVER)
 
         path = f"/v1/podtemplates/{ns}"
         wait_for(lambda: "warning" in api.get(path).headers, "a warning")
@@ -314,8 +300,8 @@ def test_an_outage_marks_answers_then_refuses_them_and_loses_no_event(cluster, f
         for refused in path, "/v1/counts", "/v1/schemas", "/readyz":
             assert api.get(refused).status_code == 503
 
-        cluster.start(APISERVER)
-        cluster.wait_ready()
+        bare_plane.start(APISERVER)
+        bare_plane.wait_ready()
         ping = json.loads(socket.connection.recv(PING_SECONDS + PATIENCE))
         assert (ping["name"], ping["data"].keys()) == ("ping", {"type", "links", "version"})
         kube.delete(obj)

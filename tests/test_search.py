@@ -11,8 +11,8 @@ from bench.rig.kube import Kube, rule, service_account
 from bench.rig.objects import named
 from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
-from gateway.embedded.plane import ControlPlane
 from gateway.v1.search import MAX_LOADING, MAX_PAGE_SIZE, MAX_SORTED_DEPTH
+from tests.checked import checked_drover
 
 PODS = {
     "local": {"web": "Running", "batch": "CrashLoopBackOff"},
@@ -22,16 +22,10 @@ WEIGHTS = {"web": "86", "batch": "9", "api": "100"}
 
 
 @pytest.fixture(scope="module")
-def east_plane(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("east"), controllers=False) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def home(kube, east_plane, unique):
+def home(kube, bare_plane, unique):
     """A namespace in both clusters. The names of the objects in it end in its own."""
     name = unique("find")
-    with Kube(east_plane.kubeconfig) as east:
+    with Kube(bare_plane.kubeconfig) as east:
         for cluster, client in ("local", kube), ("east", east):
             client.namespace(name)
             for pod, state in PODS[cluster].items():
@@ -44,15 +38,14 @@ def home(kube, east_plane, unique):
 
 
 @pytest.fixture(scope="module")
-def fleet(plane, east_plane, home, tmp_path_factory):
+def fleet(plane, bare_plane, home, tmp_path_factory):
     directory = tmp_path_factory.mktemp("fleet")
-    contexts = write_contexts(directory / "contexts", {"east": context(east_plane.kubeconfig)})
-    with Drover(plane.kubeconfig, directory, args=[f"--attach={contexts}"]) as server:
+    contexts = write_contexts(directory / "contexts", {"east": context(bare_plane.kubeconfig)})
+    with checked_drover(plane.kubeconfig, directory, args=[f"--attach={contexts}"]) as server:
         with server.client() as client:
             wait_for(lambda: "east" in cluster_ids(server), "the attached cluster")
             wait_for(lambda: not client.get("/v1/search").json()["incomplete"], "both clusters to load")
         yield server
-    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture(scope="module")
@@ -166,10 +159,10 @@ def test_an_event_is_found_once_through_whichever_kind_the_caller_may_list(kube,
 
 
 def test_a_kubernetes_token_or_an_impersonation_searches_its_own_cluster_only(
-    kube, east_plane, fleet, find, home, east, user
+    kube, bare_plane, fleet, find, home, east, user
 ):
     account = service_account(home, "default")
-    with Kube(east_plane.kubeconfig) as east_kube:
+    with Kube(bare_plane.kubeconfig) as east_kube:
         for subject in account, user:
             east_kube.grant(subject, [rule("*", "*")])
             kube.grant(subject, [rule("list", "pods")], home)

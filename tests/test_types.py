@@ -12,19 +12,18 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from bench.rig.kube import Kube, rule
+from bench.rig.kube import rule
 from bench.rig.listener import Listener
 from bench.rig.objects import named
-from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
 from gateway.cache.cache import REDISCOVER_SECONDS
 from gateway.cache.catalog import Catalog
 from gateway.cache.reflector import STALL_SECONDS
 from gateway.cache.row import plain_row
-from gateway.embedded.plane import ControlPlane
 from gateway.kube.discovery import Discovery
 from gateway.kube.resources import Resource
 from gateway.pki import LOOPBACK, Authority
+from tests.checked import checked_drover
 from tests.sockets import add, label, outline, shown, subscribe
 
 # An answer that waited for a broken type would take STALL_SECONDS.
@@ -32,20 +31,13 @@ PROMPT_SECONDS = STALL_SECONDS / 2
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("types"), controllers=False) as running:
-        yield running
+def kube(bare_kube):
+    return bare_kube
 
 
 @pytest.fixture(scope="module")
-def kube(cluster):
-    with Kube(cluster.kubeconfig) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def drover(cluster, tmp_path_factory):
-    with Drover(cluster.kubeconfig, tmp_path_factory.mktemp("drover")) as server:
+def drover(bare_plane, tmp_path_factory):
+    with checked_drover(bare_plane.kubeconfig, tmp_path_factory.mktemp("drover")) as server:
         # Rows, descriptions and columns that came later would be changes, and would count against a time limit.
         with server.client() as api:
             wait_for(lambda: "warning" not in api.get("/v1/counts").headers, "every type to load")
@@ -54,7 +46,6 @@ def drover(cluster, tmp_path_factory):
             lambda: "columns" in shown(server, "componentstatus")["attributes"], "a polled type's columns"
         )
         yield server
-    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture

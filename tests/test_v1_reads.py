@@ -17,38 +17,28 @@ from bench.differential.exchange import Case, Side
 from bench.differential.model import lookup
 from bench.differential.reads import Reads, survey
 from bench.differential.world import GROUP, PROJECTS, ROBOT, USERS
-from bench.rig.kube import Kube
-from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
-from gateway.embedded.plane import ControlPlane
+from tests.checked import checked_drover
 
 WIDGETS = f"{GROUP}.widgets"
 
 
 @pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("plane"), controllers=False) as running:
-        yield running
+def kube(bare_kube):
+    world.fill(bare_kube)
+    # The API server warns of a Service that it notices before the Service's address.
+    for event in bare_kube.list("v1", "Event", fieldSelector="involvedObject.kind!=Pod"):
+        bare_kube.delete(event)
+    return bare_kube
 
 
 @pytest.fixture(scope="module")
-def kube(plane):
-    with Kube(plane.kubeconfig) as client:
-        world.fill(client)
-        # The API server warns of a Service that it notices before the Service's address.
-        for event in client.list("v1", "Event", fieldSelector="involvedObject.kind!=Pod"):
-            client.delete(event)
-        yield client
-
-
-@pytest.fixture(scope="module")
-def drover(plane, kube, tmp_path_factory):
-    with Drover(plane.kubeconfig, tmp_path_factory.mktemp("drover")) as server:
+def drover(bare_plane, kube, tmp_path_factory):
+    with checked_drover(bare_plane.kubeconfig, tmp_path_factory.mktemp("drover")) as server:
         # An object's relationships hold the states of other types' objects.
         with server.client() as admin:
             wait_for(lambda: "warning" not in admin.get("/v1/counts").headers, "every type to load")
         yield server
-    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture(scope="module")

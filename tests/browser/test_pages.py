@@ -5,8 +5,9 @@ import http.client
 import pytest
 from playwright.sync_api import expect
 
-from bench.rig.servers import Drover, free_port
+from bench.rig.servers import free_port
 from bench.rig.waiting import wait_for
+from tests.checked import checked_drover
 from tests.manual import DROVER, run
 
 INDEX = "<!doctype html><body><script>document.title = 'started'</script>"
@@ -34,9 +35,8 @@ def files(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(plane, files):
     args = [f"--dashboard={files / 'dist'}", f"--api-ui={files / 'api-ui'}"]
-    with Drover(plane.kubeconfig, files / "data", args=args) as running:
+    with checked_drover(plane.kubeconfig, files / "data", args=args) as running:
         yield running
-    assert "Traceback" not in running.log, running.log
 
 
 @pytest.fixture
