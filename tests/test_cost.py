@@ -14,7 +14,9 @@ from bench.dashboard import Request
 from bench.rig.kube import RBAC
 from bench.rig.objects import named
 from gateway import signals
-from gateway.cache.log import Change
+from gateway.cache.cursor import Cursor
+from gateway.cache.log import LOG_SECONDS, Change, Entry, Log
+from gateway.cache.row import plain_row
 from gateway.cache.shape import Shaper
 from gateway.cache.store import Store
 from gateway.kube.client import Client
@@ -144,6 +146,40 @@ def test_memory_levels_off_under_endless_edits_and_queries_that_never_repeat(mon
         gc.unfreeze()
     # The later edits alone hold 500 KB of text.
     assert later - earlier < 200_000
+
+
+def logged(revision, size=0, **fields):
+    row = plain_row("thing", f"t{revision}", {"blob": "x" * size})
+    return Entry(revision, (Change(None, row),), **fields)
+
+
+@pytest.mark.parametrize(("size", "floor"), [(0, 0), (50_000, 5)], ids=["small", "large"])
+def test_a_log_drops_old_changes_only_once_it_is_past_a_small_size(size, floor):
+    log = Log(0)
+    for revision in range(1, 11):
+        log.append(logged(revision, size, logged_at=0 if revision <= 5 else LOG_SECONDS))
+    assert log.covers(0)
+    log.append(logged(11, size, logged_at=LOG_SECONDS + 1))
+    assert [entry.revision for entry in log.after(0, 20)] == list(range(floor + 1, 12))
+    assert [revision for revision in range(12) if log.covers(revision)] == list(range(floor, 12))
+
+
+def test_a_cursor_that_is_woken_for_each_event_leaves_no_cyclic_garbage():
+    log = Log(0)
+    cursor = Cursor(log, history=None, revision=0, view=lambda row: row)
+
+    async def garbage():
+        gc.collect()
+        for revision in range(1, 1001):
+            asyncio.get_running_loop().call_soon(log.append, logged(revision))
+            assert [event.revision for event in await cursor.read()] == [revision]
+        return gc.collect()
+
+    gc.disable()
+    try:
+        assert asyncio.run(garbage()) == 0
+    finally:
+        gc.enable()
 
 
 def test_a_page_that_turns_out_too_large_is_fetched_in_parts(plane, kube, monkeypatch):
