@@ -132,5 +132,6 @@ def _interest(request: Request, type: Type) -> Interest:
         labels=parse_label_selector(selector),
         revision=revision_of(request.resource_version) if resuming else None,
         snapshot=snapshot,
+        page=request.query is not None,
         bookmarks=request.for_objects and bool(request.bookmarks),
     )

@@ -129,7 +129,9 @@ class InProjects(WithManagement):
         def projects() -> object:
             return management.state.projects.changed.count, self._readable(viewer())
 
-        return _Following(stream, management.local.authority.changed, projects), rows
+        return _Following(
+            stream, management.local.authority.changed, projects
+        ) if interest.page else stream, rows
 
 
 class _Following:
@@ -140,19 +142,15 @@ class _Following:
         self._stream = stream
         self._changed = changed
         self._projects = projects
-        self._seen: object = None
-        # Only a live page skips before its first read.
-        self._paging = True
+        self._seen = projects()
 
     def skip(self) -> int | None:
-        if self._paging:
-            self._seen = self._projects()
+        self._seen = self._projects()
         self.revision = self._stream.skip()
         return self.revision
 
     async def read(self) -> list[Event]:
-        self._paging = self._seen is not None
-        events = await (self._read_or_wake() if self._paging else self._stream.read())
+        events = await self._read_or_wake()
         self.revision = self._stream.revision
         return events
 

@@ -85,6 +85,8 @@ class Interest:
     revision: int | None = None
     snapshot: bool = False
     bookmarks: bool = False
+    # The reader runs a query after each read, so a read may give no events to say that its answer may differ.
+    page: bool = False
 
     def covers(self, row: Row) -> bool:
         if (self.namespace and row.namespace != self.namespace) or (self.name and row.name != self.name):
@@ -99,10 +101,7 @@ class Stream(Protocol):
     async def read(self) -> list[Event]: ...
 
     def skip(self) -> int | None:
-        """Pass over everything up to now, for a reader who only needs to know that something changed.
-
-        One who begins with this runs a query, and `read` may give it no events to say that the answer may differ.
-        """
+        """Pass over everything up to now, for a reader who only needs to know that something changed."""
 
     def close(self) -> None: ...
 
