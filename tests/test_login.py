@@ -256,10 +256,13 @@ def test_racing_processes_make_one_admin_and_reset_admin_replaces_every_credenti
             assert admin.get("/v1").status_code == 200
             answers(admin, "/api/v1/secrets", timeout=60)
             keys = [ok(admin.post("/v3/tokens", json=body))["token"] for body in ({}, {"clusterId": "local"})]
+            [held, *_] = kube.list("management.cattle.io/v3", "Token")
+            kube.patch(held, {"metadata": {"finalizers": ["example.com/held"]}})
 
             command = [racers[0].command()[0], "reset-admin", f"--kubeconfig={plane.kubeconfig}"]
             reset = subprocess.run(command, check=True, capture_output=True, text=True)
-            assert "API tokens" in reset.stderr and not kube.list("management.cattle.io/v3", "Token")
+            [left] = kube.list("management.cattle.io/v3", "Token")
+            assert "API tokens" in reset.stderr and left["metadata"]["deletionTimestamp"]
             new = reset.stdout.split()[-1]
             assert [login(racers[1], "admin", each).status_code for each in (password, new)] == [401, 201]
             for token in session, *keys:

@@ -1,6 +1,7 @@
 """Creates the first admin. Any number of processes may do so at once, and any may die halfway."""
 
 from gateway.management.kinds import NAMESPACES, digest, random_text
+from gateway.management.model import Token
 from gateway.management.roles import ADMIN_ROLE
 from gateway.management.service import Management
 
@@ -31,9 +32,14 @@ async def reset_admin(management: Management) -> str:
     await management.state.users.patch(
         id, {"username": USERNAME, "enabled": True, "mustChangePassword": True}
     )
+
+    def usable(token: Token) -> bool:
+        return token.user_id == id and not token.metadata.deletion_timestamp
+
     # Until it is deleted, a token can make another.
-    while management.tokens.of(id):
-        await management.tokens.records.remove_all(lambda token: token.user_id == id)
+    tokens = management.state.tokens
+    while any(map(usable, tokens.by_id.values())):
+        await tokens.remove_all(usable)
     return password
 
 
