@@ -126,8 +126,13 @@ class HttpProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle
-        cycle.transport = Corked(self.transport, self.loop)
+        cycle.transport = self._corked = Corked(self.transport, self.loop)
         super()._start_asgi_task(cycle, app)
+
+    def on_response_complete(self) -> None:
+        # A reply to HEAD has no second write.
+        self._corked.flush()
+        super().on_response_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
