@@ -1,6 +1,7 @@
 """The Kubernetes RBAC that follows from Drover's role bindings in one cluster. No I/O."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 
 import msgspec
 
@@ -104,12 +105,10 @@ def bindings_in(
     roles: Roles, cluster_id: str, project_id: str, namespace: str, subjects: set[str]
 ) -> list[str]:
     """The names of the RoleBindings that some subjects get in one namespace of a project."""
-    wanted = wanted_rbac(roles, cluster_id, {project_id: [Metadata(name=namespace)]}, guarded=True)
-    return [
-        name
-        for (_, inside, name), content in wanted.items()
-        if inside == namespace and content["subjects"][0]["name"] in subjects
-    ]
+    own = copy(roles)
+    own.by_subject = {each: roles.by_subject[each] for each in subjects & roles.by_subject.keys()}
+    wanted = wanted_rbac(own, cluster_id, {project_id: [Metadata(name=namespace)]}, guarded=True)
+    return [name for _, inside, name in wanted if inside == namespace]
 
 
 def _guard_verbs(rules: list[PolicyRule], releases: bool) -> tuple[str, ...]:
