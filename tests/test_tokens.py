@@ -49,9 +49,21 @@ def test_a_tokens_hash_is_neither_shown_nor_lost(drover, api, kube, person):
     ok(who.http.get("/v1"))
 
 
+def test_a_hash_goes_with_its_token(kube, person):
+    who = person("user")
+    made = [ok(who.http.post("/v3/tokens", json={}))["id"] for _ in range(2)]
+    names = [*made, who.token.split(":")[0]]
+    assert all(kube.exists(hash_secret(name)) for name in names)
+    assert who.http.delete(f"/v3/tokens/{made[0]}").is_success
+    assert who.http.delete(f"/v1/{TYPE}s/{made[1]}").is_success
+    ok(who.http.post("/v1/logout"))
+    assert not any(kube.exists(hash_secret(name)) for name in names)
+
+
 def test_only_the_hashes_of_tokens_that_are_gone_are_swept(plane, drover, kube, person, monkeypatch):
     kept, gone = person(), person()
-    ok(gone.http.post("/v1/logout"))
+    name = gone.token.split(":")[0]
+    kube.delete({"apiVersion": "management.cattle.io/v3", "kind": "Token", "metadata": {"name": name}})
 
     def held():
         return [kube.exists(hash_secret(each.token.split(":")[0])) for each in (kept, gone)]

@@ -11,9 +11,11 @@ from collections.abc import AsyncIterator
 
 from cachetools import LRUCache
 
+from gateway.cache.cache import Cache
 from gateway.kube.client import Client, with_query
 from gateway.management.kinds import CREDENTIAL, SECRETS, SYSTEM_NAMESPACE, ensure, manifest
 from gateway.management.model import Token
+from gateway.management.records import Records
 from gateway.shapes import Object, dig, text
 from gateway.signals import Answers
 
@@ -65,3 +67,13 @@ class Hashes:
 
     async def remove(self, name: str) -> None:
         await self._client.attempt("DELETE", SECRETS.path(SYSTEM_NAMESPACE, name), unless=404)
+
+
+class TokenRecords(Records[Token]):
+    def __init__(self, client: Client, cache: Cache) -> None:
+        super().__init__(Token, client, cache)
+        self.hashes = Hashes(client)
+
+    async def delete(self, name: str, namespace: str = "") -> None:
+        await super().delete(name)
+        await self.hashes.remove(name)

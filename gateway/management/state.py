@@ -6,6 +6,7 @@ from typing import Any
 from gateway.cache.cache import Cache
 from gateway.kube.client import Client
 from gateway.management import model
+from gateway.management.hashes import TokenRecords
 from gateway.management.records import Records
 from gateway.signals import Signal
 
@@ -15,7 +16,7 @@ class State:
         # The local cluster, as Drover.
         self.client = client
         self.users = Records(model.User, client, cache)
-        self.tokens = Records(model.Token, client, cache)
+        self.tokens = TokenRecords(client, cache)
         self.global_roles = Records(model.GlobalRole, client, cache)
         self.global_bindings = Records(model.GlobalRoleBinding, client, cache)
         self.templates = Records(model.RoleTemplate, client, cache)

@@ -10,7 +10,6 @@ from contextlib import suppress
 from cachetools import TTLCache
 
 from gateway.errors import ApiError, invalid_body
-from gateway.management.hashes import Hashes
 from gateway.management.kinds import random_text
 from gateway.management.model import Token, User
 from gateway.management.settings import Settings
@@ -39,7 +38,7 @@ class Purpose(enum.Enum):
 class Tokens:
     def __init__(self, state: State, settings: Settings) -> None:
         self.records = state.tokens
-        self.hashes = Hashes(state.client)
+        self.hashes = state.tokens.hashes
         self._users = state.users
         self._settings = settings
         self._lookups: Answers[Token | None] = Answers(0)

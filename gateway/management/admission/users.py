@@ -54,3 +54,7 @@ class TokenGuard(Guard[Token]):
         kept = {"user_id": "userId", "ttl": "ttl", "expires_at": "expiresAt"}
         fixed(old, new, **kept, is_derived="isDerived", cluster_name="clusterName")
         new.auth_provider, new.last_used_at = old.auth_provider, old.last_used_at
+
+    async def written(self, request: Request, old: Token | None, new: Token | None) -> None:
+        if old and not new:
+            await request.management.tokens.hashes.remove(old.name)

@@ -55,7 +55,7 @@ async def sweep(management: Management) -> None:
 
 
 async def sweep_hashes(management: Management) -> None:
-    """A token's hash is stored before it and outlives it. Without the token it opens nothing."""
+    """Those of tokens that were never made, or were deleted behind Drover's back. They open nothing."""
     tokens = management.tokens
     async for metadata in tokens.hashes.listed():
         if not tokens.records.exists(metadata["name"]) and _old(metadata["creationTimestamp"]):
