@@ -6,15 +6,15 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-# How long one piece of work may hold the event loop before it lets others run. The slices of all that run at
-# once add up to one turn of the loop.
-SLICE_SECONDS = 0.0015
+# How long one piece of work may hold the event loop before it lets others run.
+SLICE_SECONDS = 0.001
 
 
 class Signal:
@@ -116,6 +116,11 @@ class Answers(Generic[T]):
         return answer.result() if answer.done() else await asyncio.shield(answer)
 
 
+@lru_cache(maxsize=1)
+def _queue_for_slices(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
+
+
 class Pacer:
     """Lets a long loop share the event loop: `if pacer.due(): await pacer.rest()`."""
 
@@ -126,7 +131,9 @@ class Pacer:
         return time.perf_counter() > self._until
 
     async def rest(self) -> None:
-        await asyncio.sleep(0)
+        """Those who rest go on one at a time. A short request then waits for one slice, not for one of each."""
+        async with _queue_for_slices(asyncio.get_running_loop()):
+            await asyncio.sleep(0)
         self._until = time.perf_counter() + SLICE_SECONDS
 
     async def run(self, steps: Iterable[None]) -> None:

@@ -127,7 +127,8 @@ def test_queries_that_overlap_each_other_and_changes_give_the_rows_as_they_are_a
         asking = asyncio.gather(*(ask() for _ in range(4)))
         while not asking.done():
             shelf.change(shelf.rng.choice([0, 0, 0, 1, 1, 8, 60]))
-            await asyncio.sleep(0)
+            # As a watch does between its events.
+            await signals.Pacer().rest()
         await asking
 
     asyncio.run(play())

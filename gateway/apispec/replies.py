@@ -168,7 +168,6 @@ async def _stream(first: bytes, rest: Parts, gzip: bool) -> AsyncIterator[bytes]
     async for piece in rest:
         chunk = b"".join(piece)
         yield compressor.compress(chunk) if compressor else chunk
-        await asyncio.sleep(0)
     if compressor:
         yield compressor.flush()
 

@@ -102,7 +102,8 @@ async def batches(
     start, pacer = 0, Pacer()
     while batch := rows[start : start + _MAX_BATCH_ROWS]:
         batch = batch[: bisect_left([*accumulate(map(weigh, batch))], _BATCH_KILOBYTES) + 1]
+        # A long reply queues even for its first slice, in case many arrive together.
+        if pacer.due() or (not start and len(rows) > 2 * len(batch)):
+            await pacer.rest()
         start += len(batch)
         yield present(batch)
-        if pacer.due():
-            await pacer.rest()
