@@ -136,6 +136,8 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        # After a reset, uvicorn's timer would keep the connection and its TLS buffers until it was due.
+        self._unset_keepalive_if_required()
         if self._answering and not self._answering.response_complete:
             self._answering.disconnected = True
             self._answering.message_event.set()
