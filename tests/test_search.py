@@ -176,7 +176,12 @@ def test_a_kubernetes_token_or_an_impersonation_searches_its_own_cluster_only(
 
 def test_a_write_through_drover_shows_in_the_next_search(admin, ns, unique):
     name = unique("fresh")
-    admin.post("/v1/configmaps", json=named("v1", "ConfigMap", name, ns)).raise_for_status()
+    assert admin.get("/v1/search", params={"q": name}).json()["count"] == 0
+    for count, kind in enumerate(("ConfigMap", "LimitRange"), 1):
+        admin.post(f"/v1/{kind.lower()}s", json=named("v1", kind, name, ns)).raise_for_status()
+        assert admin.get("/v1/search", params={"q": name.upper()}).json()["count"] == count
+    name = unique("second")
+    admin.post("/v1/limitranges", json=named("v1", "LimitRange", name, ns)).raise_for_status()
     assert admin.get("/v1/search", params={"q": name}).json()["count"] == 1
 
 

@@ -29,6 +29,10 @@ class Tally:
         for row in rows:
             self.update(None, row)
 
+    @property
+    def any_unhealthy(self) -> bool:
+        return any(errors or transitioning for _, errors, transitioning, _ in self.by_namespace.values())
+
     def update(self, old: Row | None, new: Row | None) -> None:
         row, before, after = new or old, _numbers(old), _numbers(new)
         if row and before != after:

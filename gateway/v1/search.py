@@ -27,6 +27,7 @@ from gateway.v1.directory import Directories
 from gateway.v1.hits import Hit, Source, page_of
 from gateway.v1.kubetype import KubeType
 from gateway.v1.lists import narrowing
+from gateway.v1.prospects import may_hold
 from gateway.v1.types import Type, Viewer
 
 PAGE_SIZE = 100
@@ -56,7 +57,7 @@ async def serve_search(
     problems = await _wake(clusters, management.registry.clusters.values())
 
     sources: list[Source] = []
-    unknown = set(names)
+    unknown, sought = set(names), (fold(call.param("q")), "health" in call.params)
     # Rights are read only now, since they may have changed during the wait.
     for cluster in clusters:
         if cluster.live is None:
@@ -73,7 +74,8 @@ async def serve_search(
         for type, feed, within in _searched(viewer, named.values()) if names else _all_searched(viewer):
             if not feed.store.loaded:
                 problems[cluster.id] = f"{type.id} has not loaded"
-            elif len(feed.store.table) or feed.store.lost_since:
+            # A source that is out of date says so, even if it has no hit.
+            elif feed.store.lost_since or cluster.connection.lost_since or may_hold(feed.store, *sought):
                 sources.append(Source(viewer, type, feed, within))
     if unknown and not problems:
         raise not_found(f"there is no type {min(unknown)!r} that you can search")
