@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 from typing import TypeVar
 
@@ -138,6 +139,11 @@ def delivered_event(run: Run) -> Samples:
 
 def memory(run: Run) -> Samples:
     return [sum(process.memory_info().rss for process in run.server.processes())]
+
+
+def peak_memory(run: Run) -> Samples:
+    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in run.server.processes())
+    return [sum(int(status.split("VmHWM:")[1].split()[0]) << 10 for status in statuses)]
 
 
 def _cpu_seconds(server: Server) -> float:

@@ -43,7 +43,7 @@ def tables(scenario: str, results: list[Result]) -> str:
             ("Work", "Steve", "p99", "Drover", "p99", "Floor", "Samples", "Ratio", "Target", ""),
             [_compared(scenario, result) for result in compared],
         ),
-        _worst(compared),
+        _worst(scenario, compared),
         table(
             (f"{CROWD} clients, time per reply", "Steve", "p99", "Drover", "p99", "Ratio"),
             map(_crowded, crowded),
@@ -127,10 +127,10 @@ def _spreads(result: Result, by_server: dict[str, Samples]) -> Iterable[str]:
         yield result.shown(samples, p99) if len(samples) > 1 else ""
 
 
-def _worst(results: list[Result]) -> str:
-    """Nothing where every row has a target of its own."""
+def _worst(scenario: str, results: list[Result]) -> str:
+    """Nothing where the scenario has targets."""
     compared = [each for each in results if each.ratio]
-    if all(each.row.ahead for each in compared):
+    if not compared or any(scenario in each.row.ahead for each in compared):
         return ""
     ratio, name = min((each.ratio or 0, each.row.name) for each in compared)
     return f"The worst ratio is {_times(ratio)}: {name}."

@@ -117,6 +117,7 @@ ROWS = (
     Row("delivered event", measures.delivered_event, by(6, 6), unit="µs", floor=floors.socket_write),
     MEMORY_LOADED,
     MEMORY_AT_END,
+    Row("memory at its peak", measures.peak_memory, unit="MB", floor=floors.imports),
     Row("the user's own delete shows in a list", disturbances.own_delete, bound=1),
     Row("a /v3 page, over a /v1 page", disturbances.v3_page, unit=TIMES, bound=3, drover_only=True),
     Row(
