@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from bench import agreement, dashboard, disturbances, floors, measures
@@ -49,6 +49,12 @@ def timed(
     """A row that checks and times one shape of request."""
     crowd = measures.requests(draw, clients=CROWD, seconds=1)
     return Row(name, measures.requests(draw), ahead, Check(draw, essence), floor=floor, crowd=crowd)
+
+
+def relayed(name: str, ahead: Mapping[str, float], draw: Draw, direct: Draw) -> Row:
+    """Most of such a request is the API server's time, which swings, so it is sampled for longer."""
+    row = timed(name, ahead, draw, agreement.one_object, floors.api_server(direct))
+    return replace(row, measure=measures.requests(draw, count=10_000, seconds=10))
 
 
 def disturbed(name: str, measure: Measure) -> Row:
@@ -100,20 +106,8 @@ ROWS = (
     timed("state summary", by(5, 20), dashboard.state_summary, agreement.summary),
     timed("counts", by(1.5, 25), dashboard.all_of("counts"), agreement.counts),
     timed("schemas", by(3, 3), dashboard.all_of("schemas"), agreement.schemas),
-    timed(
-        "one object",
-        by(1, 1),
-        dashboard.one_pod,
-        agreement.one_object,
-        floors.api_server(dashboard.one_pod_table),
-    ),
-    timed(
-        "proxied GET",
-        by(0.8, 0.8),
-        dashboard.proxied_pod,
-        agreement.one_object,
-        floors.api_server(dashboard.proxied_pod),
-    ),
+    relayed("one object", by(1, 1), dashboard.one_pod, dashboard.one_pod_table),
+    relayed("proxied GET", by(0.8, 0.8), dashboard.proxied_pod, dashboard.proxied_pod),
     Row("delivered event", measures.delivered_event, by(6, 6), unit="µs", floor=floors.socket_write),
     MEMORY_LOADED,
     MEMORY_AT_END,
