@@ -26,7 +26,9 @@ class Socket:
 
     def begin_text(self, message):
         """Sends no more of a frame than one packet holds, so that a refusal cannot break off the sending."""
-        self.connection.socket.sendall(Frame(Opcode.TEXT, message).serialize(mask=True)[:1000])
+        # The reading thread answers a close at once, and two writes at a time would break TLS.
+        with self.connection.protocol_mutex:
+            self.connection.socket.sendall(Frame(Opcode.TEXT, message).serialize(mask=True)[:1000])
 
     def watch(self, type, **fields):
         """Gives the `resource.start`."""
