@@ -20,7 +20,7 @@ from bench.rig.objects import named
 from bench.rig.servers import free_port
 from bench.rig.waiting import wait_for
 from gateway.embedded.plane import ControlPlane
-from tests.people import answers
+from tests.people import answers, ok
 from tests.sockets import cached
 
 DROVER = Path(sys.executable).with_name("drover")
@@ -184,7 +184,8 @@ def test_watch_ends_quietly_when_its_reader_leaves(shell):
         (["podd"], "failed to find schema podd"),
         (["pods", "-l", "a in ("], "cannot watch pods"),
         (["pods", "--cluster", "nowhere"], "no cluster 'nowhere'"),
-        (["pods", "-o", "table"], "needs a terminal"),
+        (["pods", "-o", "table"], "a table needs a terminal; use -o json"),
+        (["pods", "-o", "table", "--resume", "place"], "a table cannot go with --resume"),
         (["pods", "--resume", __file__], "was not written by"),
     ],
 )
@@ -197,6 +198,22 @@ def test_kubeconfig_reaches_the_cluster_through_drover(shell, drover, tmp_path):
     with Kube(file) as through:
         assert str(through.http.base_url).startswith(f"{drover.url}/k8s/clusters/local")
         assert through.exists(named("v1", "Namespace", "default"))
+
+
+def limited_token(api, cluster):
+    return ok(api.post("/v3/tokens", json={"clusterId": cluster}))["token"]
+
+
+def token_in(kubeconfig):
+    return yaml.safe_load(kubeconfig)["users"][0]["user"]["token"]
+
+
+def test_a_token_limited_to_local_works_by_default(shell, api, drover, kube, ns):
+    token = limited_token(api, "local")
+    cached(drover, kube.create(objects.pod(ns, "seen")))
+    with shell.watching("pods", "-n", ns, "--token", token) as output:
+        assert output.events("synced") == [("create", "seen"), ("synced",)]
+    assert token_in(shell.output("kubeconfig", "--token", token)) == token
 
 
 @pytest.fixture(scope="module")
@@ -264,3 +281,26 @@ def test_clusters_are_added_replaced_followed_and_removed(
         assert ("remove", id, "after") in output.events("remove", id, "before")
         answers(api, f"/v3/clusters/{id}", 404)
         assert "no cluster" in shell.failure("cluster", "remove", name)
+
+
+def test_a_limited_token_works_by_its_clusters_id_and_is_told_so(shell, api, downstream, unique):
+    name = unique("limited")
+    with Kube(downstream.kubeconfig) as kube:
+        kube.namespace("limited", {name: "yes"})
+    id = shell.output("cluster", "add", name, "--kubeconfig", downstream.kubeconfig).strip()
+    try:
+        wait_for(lambda: name in api.get(f"/k8s/clusters/{id}/v1/namespaces").text, "the namespace's label")
+        token = limited_token(api, id)
+        with shell.watching("namespaces", "-l", name, "--cluster", id, "--token", token) as output:
+            assert output.events("limited")[-1] == ("create", id, "limited")
+        assert token_in(shell.output("kubeconfig", id, "--token", token)) == token
+        for arguments in (
+            ["watch", "pods"],
+            ["watch", "pods", "--cluster", name],
+            ["watch", "pods", "--all-clusters"],
+            ["kubeconfig", name],
+        ):
+            assert "needs that cluster's id" in shell.failure(*arguments, "--token", token)
+    finally:
+        shell.output("cluster", "remove", id)
+        answers(api, f"/v3/clusters/{id}", 404)

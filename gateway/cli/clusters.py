@@ -15,6 +15,7 @@ from gateway.shapes import Object, dig, entries, text
 if TYPE_CHECKING:
     from gateway.client.endpoint import Endpoint
 
+DEFAULT_CLUSTER = "local"
 _CLUSTERS = "/v3/clusters"
 
 
@@ -90,14 +91,16 @@ def remove(endpoint: "Endpoint", name: str) -> None:
 
 
 @click.command()
-@click.argument("name", metavar="[CLUSTER]", default="local")
+@click.argument("name", metavar="[CLUSTER]", default=DEFAULT_CLUSTER)
 @with_endpoint
 def kubeconfig(endpoint: "Endpoint", name: str) -> None:
     """Print a kubeconfig that reaches a cluster through Drover.
 
-    CLUSTER is a name or an id, by default local. The kubeconfig holds a new token of yours.
+    CLUSTER is a name or an id, by default local. The kubeconfig holds a new token of yours. A token that
+    is limited to one cluster needs that cluster's id, and gets a kubeconfig that holds the same token.
     """
-    config = endpoint.request("POST", f"{_path(endpoint, name)}?action=generateKubeconfig").get("config")
+    path = _path(endpoint, name) if endpoint.accepts_token() else _path_by_id(name)
+    config = endpoint.request("POST", f"{path}?action=generateKubeconfig").get("config")
     click.echo("\n".join(map(inert, text(config).splitlines())))
 
 
@@ -107,7 +110,11 @@ def _all(endpoint: "Endpoint") -> list[Object]:
 
 def _path(endpoint: "Endpoint", name: str) -> str:
     names = {text(each.get("id")): text(each.get("name")) for each in _all(endpoint)}
-    return f"{_CLUSTERS}/{quote(cluster_id(names, name), safe='')}"
+    return _path_by_id(cluster_id(names, name))
+
+
+def _path_by_id(id: str) -> str:
+    return f"{_CLUSTERS}/{quote(id, safe='')}"
 
 
 def cluster_id(names: dict[str, str], wanted: str) -> str:

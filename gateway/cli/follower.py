@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.cli.clusters import cluster_id
+from gateway.cli.clusters import DEFAULT_CLUSTER, cluster_id
 from gateway.cli.displays import Display
 from gateway.cli.session import write_private
 from gateway.client.endpoint import Endpoint
@@ -57,12 +57,22 @@ class PlaceFile:
             self._written = content
 
 
+def _limited_endpoint(endpoint: Endpoint, clusters: Sequence[str]) -> Endpoint | None:
+    """Where to connect if the token is limited to the one cluster asked for. It cannot look up a name."""
+    if len(set(clusters)) > 1 or endpoint.accepts_token():
+        return None
+    inside = endpoint.within(clusters[0] if clusters else DEFAULT_CLUSTER)
+    return inside if inside.accepts_token() else None
+
+
 class Follower:
     def __init__(
         self, endpoint: Endpoint, watches: Sequence[Watch], clusters: Sequence[str] | None, display: Display
     ) -> None:
         """`clusters` is None for all, and empty for the one that the endpoint addresses."""
-        self._subscription = Subscription(endpoint)
+        inside = None if clusters is None else _limited_endpoint(endpoint, clusters)
+        self._subscription = Subscription(inside or endpoint)
+        self._limited = inside is not None
         self._watches = watches
         self._clusters = clusters
         self._display = display
@@ -79,10 +89,10 @@ class Follower:
         for number in signal.SIGINT, signal.SIGTERM:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         self._saved = file.load() if file else {}
-        if self._clusters is None or self._clusters:
+        if self._clusters is None or (self._clusters and not self._limited):
             self._subscription.watch(_FLEET)
         else:
-            self._start("")
+            self._start(self._clusters[0] if self._clusters else "")
         with self._display.open():
             following = asyncio.create_task(self._follow())
             following.add_done_callback(lambda _: stop.set())

@@ -49,8 +49,10 @@ def watch(
         raise click.UsageError("give --cluster or --all-clusters, not both")
     if not all(types):
         raise click.UsageError("a TYPE cannot be empty")
-    if output == "table" and (resume or not sys.stdout.isatty()):
-        raise click.UsageError("a table needs a terminal, and cannot go with --resume")
+    if output == "table" and resume:
+        raise click.UsageError("a table cannot go with --resume, which prints JSON")
+    if output == "table" and not sys.stdout.isatty():
+        raise click.UsageError("a table needs a terminal; use -o json for a pipe or a file")
     watches = [Watch(type, namespace, selector) for type in dict.fromkeys(types)]
     as_table = output != "json" and not resume and sys.stdout.isatty()
     display = LiveTable(len(watches) > 1, all_clusters or len(clusters) > 1) if as_table else JsonLines()

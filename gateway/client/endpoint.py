@@ -4,10 +4,10 @@ import json
 import ssl
 import urllib.error
 import urllib.request
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.client import HTTPException
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from gateway.errors import SetupError
 from gateway.shapes import Object, dig, text
@@ -42,6 +42,10 @@ class Endpoint:
             raise ClientError("the token holds a blank or another character that no token has")
         object.__setattr__(self, "url", url.geturl().rstrip("/"))
 
+    def within(self, cluster: str) -> "Endpoint":
+        """The endpoint of one cluster, by id, where a token that is limited to it works."""
+        return replace(self, url=f"{self.url}/k8s/clusters/{quote(cluster, safe='')}")
+
     def tls(self) -> ssl.SSLContext | None:
         if not self.url.startswith("https:"):
             return None
@@ -75,9 +79,22 @@ class Endpoint:
             raise ClientError(f"{self.url} does not answer as Drover does")
         return answer
 
+    def accepts_token(self) -> bool:
+        try:
+            self.request("GET", "/v1")
+        except ClientError as error:
+            if error.status != 401:
+                raise
+            return False
+        return True
+
     def refusal(self, status: int, body: bytes | bytearray) -> ClientError:
         if status == 401 and self.token:
-            return ClientError(f"{self.url} does not accept the token; run `drover login`", status)
+            return ClientError(
+                f"{self.url} does not accept the token; run `drover login`. A token that is limited to one "
+                "cluster needs that cluster's id: `drover watch TYPE --cluster ID`, `drover kubeconfig ID`",
+                status,
+            )
         return ClientError(text(dig(_decoded(body), "message")) or f"{self.url} answered {status}", status)
 
     def unreachable(self, cause: object) -> ClientError:
