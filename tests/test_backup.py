@@ -89,8 +89,11 @@ def old(tmp_path_factory):
 def test_a_running_drover_is_neither_restored_over_nor_removed(old):
     backup, here = old.directory / "drover-backup.json", f"--kubeconfig={old.kube.file}"
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
-    assert "already holds a Drover's state" in run(DROVER, "restore", backup, here, status=1)
-    assert f"still registered: {old.id}" in run(DROVER, "uninstall", "--yes", here, status=1)
+    refusal = run(DROVER, "restore", backup, here, status=1)
+    assert "already holds a Drover's state" in refusal and "`drover uninstall --leave-clusters`" in refusal
+    refusal = run(DROVER, "uninstall", "--yes", here, status=1)
+    assert f"still registered: {old.id}. If you will restore a backup" in refusal
+    assert refusal.index("--leave-clusters") < refusal.index("drover cluster remove")
     assert "is running" in run(DROVER, "uninstall", "--yes", "--leave-clusters", here, status=1)
     assert "Aborted" in run(DROVER, "uninstall", "--leave-clusters", here, input="n\n", status=1)
     ok(old.person.http.get("/api/v1/namespaces/shop/pods"))
@@ -106,7 +109,8 @@ def test_drover_moves_to_another_cluster_and_leaves_the_old_one_as_it_was(old):
         assert "already holds" in run(DROVER, "restore", VERSION_1, again[1], cwd=old.directory, status=1)
 
         downstream = inventory(old.remote)
-        run(DROVER, "uninstall", "--yes", "--leave-clusters", "--kubeconfig", old.kube.file)
+        printed = run(DROVER, "uninstall", "--yes", "--leave-clusters", "--kubeconfig", old.kube.file)
+        assert printed == "Drover is removed from the cluster.\n"
         after = inventory(old.kube)
         assert inventory(old.remote) == downstream
         assert after.keys() ^ old.before.keys() == {("Secret", "shop", "shared")}

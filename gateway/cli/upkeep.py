@@ -12,28 +12,43 @@ from gateway.errors import ApiError, SetupError
 
 if TYPE_CHECKING:
     from gateway.clusters.registry import Registry
+    from gateway.kube.client import Client
 
 T = TypeVar("T")
 
 
-def on_local_cluster(local: dict[str, Any], work: Callable[["Registry"], Awaitable[T]]) -> T:
+def on_local_cluster(local: dict[str, Any], work: Callable[["Client"], Awaitable[T]]) -> T:
     """`local` holds the values of `local_cluster_options`. Drover may be running there."""
     import asyncio
 
-    from gateway.clusters.cluster import CachePolicy
-    from gateway.clusters.registry import Registry
+    from gateway.kube.client import Client
 
     async def run() -> T:
-        registry = Registry(credentials, CachePolicy())
+        client = Client(credentials)
         try:
-            return await work(registry)
+            return await work(client)
         except ApiError as error:
             raise SetupError(f"cannot use the cluster at {credentials.server}: {error.message}") from error
         finally:
-            await registry.close()
+            await client.close()
 
     with local_cluster(**local, share=True) as credentials:
         return asyncio.run(run())
+
+
+def on_cached_cluster(local: dict[str, Any], work: Callable[["Registry"], Awaitable[T]]) -> T:
+    """For work that needs the cache, which follows every type and complains of those that go."""
+    from gateway.clusters.cluster import CachePolicy
+    from gateway.clusters.registry import Registry
+
+    async def run(client: "Client") -> T:
+        registry = Registry(client.credentials, CachePolicy())
+        try:
+            return await work(registry)
+        finally:
+            await registry.close()
+
+    return on_local_cluster(local, run)
 
 
 @click.command("reset-admin")
@@ -50,7 +65,7 @@ def reset_admin(**local: Any) -> None:
     async def work(registry: "Registry") -> str:
         return await bootstrap.reset_admin(await Management.open(registry, install=False))
 
-    password = on_local_cluster(local, work)
+    password = on_cached_cluster(local, work)
     click.echo("All of admin's sessions, API tokens and kubeconfigs have stopped working.", err=True)
     click.echo(f"New password for admin: {password}")
 
@@ -67,7 +82,7 @@ def backup(file: str, **local: Any) -> None:
 
     from gateway.management.backup import take
 
-    taken = on_local_cluster(local, lambda registry: take(registry.local.connection.client))
+    taken = on_local_cluster(local, take)
     content = msgspec.json.format(msgspec.json.encode(taken), indent=1) + b"\n"
     if file == "-":
         click.echo(content, nl=False)
@@ -88,22 +103,23 @@ def restore(file: BinaryIO, **local: Any) -> None:
     async def work(registry: "Registry") -> None:
         await backup.restore(registry.local.connection.client, (await registry.local.wake()).cache, parsed)
 
-    on_local_cluster(local, work)
+    on_cached_cluster(local, work)
     click.echo(f"Restored {len(parsed.objects)} objects. Now start Drover.", err=True)
 
 
 @click.command()
 @local_cluster_options
 @click.option(
-    "--leave-clusters", is_flag=True, help="Forget registered clusters without cleaning up in them."
+    "--leave-clusters",
+    is_flag=True,
+    help="Forget registered clusters and change nothing in them, as a restore or a move needs.",
 )
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def uninstall(leave_clusters: bool, yes: bool, **local: Any) -> None:
     """Delete Drover's state, roles and policy from the local cluster. Workloads and their namespaces stay."""
     from gateway.management import installation
 
-    async def work(registry: "Registry") -> None:
-        client = registry.local.connection.client
+    async def work(client: "Client") -> None:
         if not yes:
             question = (
                 f"Delete Drover's users, projects and all its other state at {client.credentials.server}?"

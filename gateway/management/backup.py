@@ -96,7 +96,11 @@ async def restore(client: Client, cache: Cache, backup: Backup) -> None:
     await install_kinds(client, cache)
     wanted = {_key(obj): obj for obj in backup.objects}
     if await read_lease(client) or {_key(obj) for obj in (await take(client)).objects} - wanted.keys():
-        raise SetupError("this cluster already holds a Drover's state. Remove it first: drover uninstall")
+        raise SetupError(
+            "this cluster already holds a Drover's state. To replace it with the backup, stop Drover and run "
+            "`drover uninstall --leave-clusters` first. Do not remove the registered clusters: "
+            "the backup cannot put their namespaces back into projects"
+        )
     resources, writing = _resources(), asyncio.Semaphore(_PARALLEL_WRITES)
 
     async def write(kind_name: str, namespace: str, name: str) -> None:

@@ -51,8 +51,10 @@ async def uninstall(client: Client, leave_clusters: bool) -> None:
     clusters = [each["metadata"]["name"] for each in await _items(client, kind("Cluster").path())]
     if (registered := [id for id in clusters if id != LOCAL]) and not leave_clusters:
         raise SetupError(
-            f"these clusters are still registered: {', '.join(registered)}. Remove each with `drover cluster "
-            "remove`, which takes back its users' rights, or pass --leave-clusters if another Drover has them now"
+            f"these clusters are still registered: {', '.join(registered)}. If you will restore a backup, or "
+            "another Drover has them now, pass --leave-clusters, which changes nothing in them. To give them up "
+            "for good, run `drover cluster remove` on each: it takes back its users' rights and takes its "
+            "namespaces out of their projects, which no backup undoes"
         )
     if await in_use(client):
         raise SetupError("Drover is running on this cluster and would put everything back. Stop it first")
