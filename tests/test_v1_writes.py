@@ -234,8 +234,21 @@ def test_each_kind_of_patch_works_and_needs_only_the_right_to_patch(kube, config
         )
     assert list(reply.json()["data"]) == ["b", "c", "d"]
     assert "me" in [entry["manager"] for entry in reply.json()["metadata"]["managedFields"]]
-    assert as_user.patch(config, json={}).status_code == 415
     assert as_user.delete(config).json()["code"] == "PermissionDenied"
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content-Type": "application/x-www-form-urlencoded"}])
+def test_a_patch_of_no_type_or_curls_is_a_strategic_merge(api, config, headers):
+    patch = {"data": {"$patch": "replace", "b": "x=1&y"}}
+    assert api.patch(config, content=json.dumps(patch), headers=headers).json()["data"] == {"b": "x=1&y"}
+
+
+@pytest.mark.parametrize("type", ["application/json", "text/plain"])
+def test_a_patch_of_another_type_is_told_the_accepted_ones(api, config, type):
+    reply = api.patch(config, content="{}", headers={"Content-Type": type})
+    assert (reply.status_code, reply.json()["code"]) == (415, "UnsupportedMediaType")
+    for accepted in "strategic-merge-patch+json", "merge-patch+json", "json-patch+json", "apply-patch+yaml":
+        assert f"application/{accepted}" in reply.json()["message"]
 
 
 def test_a_delete_gives_back_an_object_that_lingers(api, kube, ns):

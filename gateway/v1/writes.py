@@ -5,13 +5,14 @@ from msgspec.json import encode
 from gateway.apispec.call import Call
 from gateway.clusters.writer import Objects
 from gateway.errors import ApiError
-from gateway.kube.client import Reply
+from gateway.kube.client import APPLY_PATCH, MERGE_PATCH, Reply
 from gateway.kube.resources import Resource, object_id
 from gateway.shapes import Object, dig, mapping, text
 from gateway.state.payloads import PAYLOADS, Payload
 from gateway.v1 import bodies
 
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+_PATCH_TYPES = (STRATEGIC_PATCH, MERGE_PATCH, "application/json-patch+json", APPLY_PATCH)
 
 
 async def send_write(call: Call, objects: Objects, resource: Resource, namespace: str, name: str) -> Reply:
@@ -21,7 +22,7 @@ async def send_write(call: Call, objects: Objects, resource: Resource, namespace
         deletion = await bodies.delete_options(call)
         return await objects.delete(namespace, name, encode(deletion), bool(deletion.get("dryRun")))
     if method == "PATCH":
-        patch_type = call.content_type or STRATEGIC_PATCH
+        patch_type = _patch_type(call)
         if patch_type == STRATEGIC_PATCH:
             bodies.restore(patch := await call.document(), resource, object_id(namespace, name))
             body = encode(patch)
@@ -36,6 +37,17 @@ async def send_write(call: Call, objects: Objects, resource: Resource, namespace
         if payload := PAYLOADS.get(resource.id):
             await _keep_payload(objects, payload, obj, namespace, name)
     return await objects.write(method, namespace, name, encode(obj), options)
+
+
+def _patch_type(call: Call) -> str:
+    # `curl -d` calls any body a form.
+    if call.content_type in ("", "application/x-www-form-urlencoded"):
+        return STRATEGIC_PATCH
+    if call.content_type not in _PATCH_TYPES:
+        raise ApiError(
+            415, "UnsupportedMediaType", f"a PATCH's Content-Type must be one of {', '.join(_PATCH_TYPES)}"
+        )
+    return call.content_type
 
 
 async def _keep_payload(objects: Objects, payload: Payload, obj: Object, namespace: str, name: str) -> None:
