@@ -13,7 +13,7 @@ import pytest
 from bench.rig.objects import named
 from bench.rig.servers import Drover
 from bench.rig.waiting import wait_for
-from tests.manual import DROVER, follow, run
+from tests.manual import DROVER, ROOT, follow, run
 from tests.people import answers, login, ok
 
 
@@ -52,6 +52,13 @@ def test_it_prints_its_url_and_a_request_that_works_when_pasted(server):
     pasted = re.search(r"Try it:\n\n(.+\n.+\n)", server.log)[1]
     listed = json.loads(run("sh", "-c", pasted, env={"no_proxy": "*"}))
     assert "kube-system" in [each["id"] for each in listed["data"]]
+
+
+def test_the_first_example_of_v1_runs_as_printed(server):
+    example = re.search(r"```sh\n(.*?)```", (ROOT / "docs/v1.md").read_text(), re.DOTALL)[1]
+    env = {"HOME": server.data_dir.parents[2], "TOKEN": server.token, "no_proxy": "*"}
+    listed = json.loads(run("sh", "-ec", example.replace("https://127.0.0.1:9443", server.url), env=env))
+    assert (listed["resourceType"], listed["data"]) == ("pod", [])
 
 
 def test_a_second_process_on_the_directory_is_refused(server):
@@ -109,6 +116,7 @@ def test_data_survives_kill_9_and_the_manuals_copy_and_no_child_is_left(server, 
     server.start()
     assert has(server, "killed") and has(server, "stopped")
     assert server.log.count("shown only this once") == 1
+    wait_for(lambda: "Password:  not shown; if it is lost" in server.log, "a restart's banner")
 
 
 @pytest.mark.parametrize(

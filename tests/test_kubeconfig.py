@@ -17,7 +17,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bench.rig.contexts import context, write_contexts
 from gateway import pki
+from gateway.clusters.cluster import CachePolicy
+from gateway.clusters.registry import Registry
 from gateway.documents import dump_yaml, load_yaml
 from gateway.kube import credentials, kubeconfig
 from gateway.kube.credentials import RETRY_INTERVAL, CredentialError
@@ -440,3 +443,19 @@ def test_a_plugin_that_hangs_is_killed(tmp_path, write, plugin, monkeypatch):
 def test_reading_a_kubeconfig_does_not_pay_for_importing_cryptography():
     code = "import sys, gateway.kube.kubeconfig; print('cryptography' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_context_that_cannot_be_attached_is_named_in_the_log(plane, tmp_path, caplog):
+    broken = context(plane.kubeconfig, user={"tokenFile": "missing"})
+    file = write_contexts(tmp_path / "contexts", {"east": context(plane.kubeconfig), "west": broken})
+
+    async def attached():
+        registry = Registry(kubeconfig.from_file(plane.kubeconfig), CachePolicy())
+        try:
+            registry.attach(file)
+            return [cluster.name for cluster in registry.clusters.values()]
+        finally:
+            await registry.close()
+
+    assert asyncio.run(attached()) == ["local", "east"]
+    assert f"Leaving out the context 'west': kubeconfig {file}: cannot read tokenFile" in caplog.text

@@ -51,7 +51,7 @@ def _announce(settings: Settings, port: int, password: str | None) -> None:
         "  User:      admin",
         f"  Password:  {password}  (shown only this once)"
         if password
-        else "  Password:  the one you set; `drover reset-admin` makes a new one",
+        else "  Password:  not shown; if it is lost, `drover reset-admin` makes a new one",
         "",
         "Try it:",
         "",

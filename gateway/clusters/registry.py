@@ -32,7 +32,7 @@ class Registry:
 
     def attach(self, file: Path) -> None:
         """Serve each context of a kubeconfig with its own credential. One that cannot be used is left out."""
-        failures = []
+        failures: dict[str, SetupError] = {}
         for name in (names := kubeconfig.contexts(file)):
             # The same in every process that attaches the context, and from one run to the next.
             id = "c-" + hashlib.sha256(name.encode()).hexdigest()[:5]
@@ -41,11 +41,11 @@ class Registry:
             try:
                 self.add(id, name, kubeconfig.from_file(file, name), attached=True)
             except SetupError as error:
-                failures.append(error)
-        if len(failures) == len(names):
-            raise failures[0] if failures else SetupError(f"{file} has no contexts to attach")
-        for failure in failures:
-            logger.warning("Leaving out a context: %s", failure)
+                failures[name] = error
+        if failures.keys() == set(names):
+            raise failures[names[0]] if names else SetupError(f"{file} has no contexts to attach")
+        for name, failure in failures.items():
+            logger.warning("Leaving out the context %r: %s", name, failure)
 
     def remove(self, id: str) -> None:
         self._closing.start(self.clusters.pop(id).close())
