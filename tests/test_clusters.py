@@ -422,3 +422,37 @@ def test_an_attached_cluster_is_for_admins_and_gets_nothing_installed(
         listed = ok(limited.get("/k8s/clusters/local/v1/management.cattle.io.clusters"))["data"]
         assert [each["id"] for each in listed] == ["local"]
     assert before == (remote.kube.list(RBAC, "ClusterRoleBinding"), remote.kube.list("v1", "Namespace"))
+
+
+def test_an_idle_cluster_counts_its_pods_and_a_cached_one_sums_their_requests(
+    drover, api, remote, register, unique
+):
+    ns, node = unique("ns"), remote.kube.create(objects.node(unique("node")))
+    remote.kube.namespace(ns)
+    for earlier in remote.kube.list("v1", "Pod"):
+        remote.kube.http.delete(remote.kube.path(earlier), params={"gracePeriodSeconds": 0})
+    for name, phase, placed in (
+        ("running", "Running", True),
+        ("starting", "Pending", True),
+        ("waiting", "Pending", False),
+        ("done", "Succeeded", True),
+        ("failed", "Failed", True),
+    ):
+        container = {
+            "name": "main",
+            "image": "image",
+            "resources": {"requests": {"cpu": "100m", "memory": "1Mi"}},
+        }
+        spec = {"containers": [container], "nodeName": node["metadata"]["name"] if placed else ""}
+        remote.kube.create(objects.named("v1", "Pod", name, ns) | {"spec": spec, "status": {"phase": phase}})
+    id = register(remote.text)["id"]
+
+    def requested():
+        return ok(api.get(f"/v3/clusters/{id}")).get("requested")
+
+    wait_for(lambda: requested() == {"pods": "2"}, "the count", timeout=PATIENCE)
+    with subscribe(drover) as socket:
+        socket.watch("management.cattle.io.cluster", id=id)
+        answers(api, f"/k8s/clusters/{id}/v1/pods", timeout=PATIENCE)
+        socket.until(lambda frame: "cpu" in frame["data"].get("status", {}).get("requested", {}))
+    assert requested() == {"cpu": "200m", "memory": "2Mi", "pods": "2"}

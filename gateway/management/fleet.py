@@ -1,6 +1,7 @@
 """Each cluster as a management.cattle.io/v3 Cluster object: its record, with what this process sees of it."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +13,7 @@ import msgspec
 from gateway.clusters.cluster import LOCAL, Cluster
 from gateway.clusters.registry import Registry
 from gateway.errors import ApiError
-from gateway.management.capacity import measure
+from gateway.management.capacity import can_tell_more, measure
 from gateway.management.registration import Registrations
 from gateway.management.state import State
 from gateway.quantities import parse_quantity
@@ -21,7 +22,7 @@ from gateway.times import format_time
 
 # Nodes and capacity are measured when someone reads a cluster, at most this often.
 MEASURE_SECONDS = 5
-# And this often for as long as clusters are watched.
+# And this often for as long as clusters are watched, but sooner for one whose cache has just started.
 WATCHED_SECONDS = 30
 _FIRST_MEASURE_SECONDS = 1
 _PARALLEL_MEASURES = 8
@@ -66,10 +67,11 @@ class Fleet:
 
     async def refresh_while_watched(self) -> None:
         idle = self.changed.listeners
-        while True:
-            await asyncio.sleep(WATCHED_SECONDS)
+        for second in itertools.count(MEASURE_SECONDS, MEASURE_SECONDS):
+            await asyncio.sleep(MEASURE_SECONDS)
             if self.changed.listeners > idle:
-                await self.refresh(self.ids())
+                woken = [each.id for each, known in self._measured.items() if can_tell_more(each, known)]
+                await self.refresh(woken if second % WATCHED_SECONDS else self.ids())
 
     async def _measure(self, cluster: Cluster) -> None:
         try:
