@@ -228,6 +228,18 @@ def test_preferences_belong_to_one_user_in_both_apis(person):
     ok(who.http.delete("/v3/preferences/theme"))
     assert ok(who.http.get("/v1/userpreferences"))["data"][0]["data"] == {"locale": "de"}
     assert ok(other.http.get("/v1/userpreferences"))["data"][0]["data"] is None
+    assert ok(who.http.put("/v3/preferences/locale", json={}))["value"] == "de"
+    refused(who.http.put("/v3/preferences/theme", json={"value": "light"}), 404)
+
+
+def test_preferences_set_at_the_same_time_are_all_kept(person):
+    who, values = person(), {f"key{number}": str(number) for number in range(6)}
+    with ThreadPoolExecutor(len(values)) as pool:
+        bodies = [{"name": name, "value": value} for name, value in values.items()]
+        assert all(pool.map(lambda body: ok(who.http.post("/v3/preferences", json=body)), bodies))
+    assert ok(who.http.get("/v1/userpreferences"))["data"][0]["data"] == values
+    ok(who.http.put("/v1/userpreferences/any", json={"data": {"theme": "dark"}}))
+    assert [each["name"] for each in ok(who.http.get("/v3/preferences"))["data"]] == ["theme"]
 
 
 def test_forwarded_headers_count_for_nothing_by_default(drover, api):

@@ -25,6 +25,14 @@ def hash_secret(name):
     return named("v1", "Secret", name, "drover-system")
 
 
+def test_schemas_offer_every_user_a_new_token(person):
+    assert ok(person().http.get("/v3/schemas/token"))["collectionMethods"] == ["GET", "POST"]
+
+
+def test_a_login_is_not_limited_to_a_cluster_that_is_not_there(drover, person):
+    refused(login(drover, person().username, responseType="kubeconfig_c-absent"), 422, "InvalidReference")
+
+
 def test_a_tokens_hash_is_neither_shown_nor_lost(drover, api, kube, person):
     who = person()
     name, secret = who.token.split(":")

@@ -13,6 +13,7 @@ from gateway.auth.authenticator import Caller
 from gateway.auth.browser import CSRF_COOKIE, offer_csrf_cookie, refuse_foreign_origin, set_cookie
 from gateway.auth.credential import SESSION_COOKIE
 from gateway.errors import ApiError, denied, invalid_body, not_found
+from gateway.management.accounts import check_limit
 from gateway.management.model import User
 from gateway.management.service import Management
 from gateway.management.tokens import Purpose
@@ -120,6 +121,7 @@ class Logins:
 
         purpose = Purpose.KUBECONFIG if kind == "kubeconfig" else Purpose.SESSION
         limit = cluster if kind == "kubeconfig" else ""
+        check_limit(self._management, self._management.access.identity(user), limit, "responseType")
         token, text = await self._management.tokens.issue(
             user, purpose, cluster=limit, description=attempt.description or "", provider=provider
         )

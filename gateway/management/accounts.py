@@ -38,6 +38,13 @@ async def set_first_password(management: Management, identity: Identity, user_id
         raise ApiError(409, "AlreadyExists", "this user already has a password")
 
 
+def check_limit(management: Management, identity: Identity, cluster_id: str, field: str) -> None:
+    """A new token may be limited only to a cluster that its maker may use."""
+    cluster = management.registry.clusters.get(cluster_id)
+    if cluster_id and not (cluster and management.may_enter(identity, cluster)):
+        raise ApiError(422, "InvalidReference", f"there is no cluster {cluster_id!r} that you may use", field)
+
+
 class Account:
     """A caller who is one of Drover's own users, acting as themselves."""
 
@@ -80,11 +87,7 @@ class Account:
         management, owner = self._management, self.user
         if user_id not in ("", owner.name):
             owner = self._service_user(user_id)
-        cluster = management.registry.clusters.get(cluster_id)
-        if cluster_id and not (cluster and management.may_enter(self._identity, cluster)):
-            raise ApiError(
-                422, "InvalidReference", f"there is no cluster {cluster_id!r} that you may use", "clusterId"
-            )
+        check_limit(management, self._identity, cluster_id, "clusterId")
         provider = self.token.auth_provider if owner is self.user else "local"
         return await management.tokens.issue(
             owner,

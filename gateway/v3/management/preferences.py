@@ -17,14 +17,14 @@ class Preferences(ApiType):
         ]
 
     async def create(self, context: Context, fields: Object) -> Item:
-        return await self.update(context, fields["name"], fields)
+        name, value = fields["name"], fields.get("value") or ""
+        await context.management.preferences.set(context.caller.identity, name, value)
+        return self.item(name, {"name": name, "value": value})
 
     async def update(self, context: Context, id: str, fields: Object, replace: bool = False) -> Item:
-        values = self._stored(context) | {id: fields.get("value") or ""}
-        await context.management.preferences.replace(context.caller.identity, values)
-        return self.item(id, {"name": id, "value": values[id]})
+        item = await self.get(context, id)
+        return await self.create(context, fields | {"name": id}) if replace or "value" in fields else item
 
     async def delete(self, context: Context, id: str) -> None:
         await self.get(context, id)
-        values = {name: value for name, value in self._stored(context).items() if name != id}
-        await context.management.preferences.replace(context.caller.identity, values)
+        await context.management.preferences.set(context.caller.identity, id, None)

@@ -6,6 +6,7 @@ from gateway.errors import bad_request
 from gateway.query.fields import Field
 from gateway.query.terms import Clause, equals
 from gateway.shapes import Object
+from gateway.v1.types import Methods
 from gateway.v3.context import Context
 from gateway.v3.management.common import account
 from gateway.v3.mapped import Mapped
@@ -20,6 +21,12 @@ def _owners(context: Context) -> set[str]:
 class Tokens(Mapped):
     def within(self, context: Context) -> list[Clause]:
         return [(equals(Field(("userId",)), _owners(context)),)]
+
+    async def methods(self, context: Context) -> Methods:
+        """Making a token takes no right on the stored kind."""
+        held, caller = await super().methods(context), context.caller
+        own = ("POST",) if caller.identity.local and caller.token else ()
+        return self.offering({*held.collection, *held.resource, *own})
 
     async def decorate(self, context: Context, items: Sequence[Item]) -> None:
         management, current = context.management, context.caller.token
