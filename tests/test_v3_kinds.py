@@ -14,6 +14,7 @@ from bench.rig.kube import rule
 from bench.rig.waiting import wait_for
 from tests.people import answers, bind, ok, refused
 from tests.rights import allowed
+from tests.sockets import cached
 from tests.v3_rig import CLUSTER, act, container
 from tests.v3_rig import project as project
 
@@ -122,6 +123,43 @@ def test_ports_make_services_and_public_endpoints(kube, project, unique, node):
     assert services_of(kube, project, made).keys() == {name}
 
 
+@pytest.mark.parametrize(
+    "containers",
+    [
+        [{"name": "sidecar", "image": "image"}, {"name": "main"}],
+        [{"name": "main", "ports": [{"containerPort": 80, "name": "renamed"}]}],
+        [{"name": "main", "ports": None}],
+    ],
+    ids=["a sidecar in front", "a renamed port", "no ports"],
+)
+def test_an_edit_of_something_else_leaves_the_services_whatever_kubectl_did(
+    drover, kube, project, unique, containers
+):
+    ports = [{"containerPort": 80, "kind": "LoadBalancer"}, {"containerPort": 81}]
+    made = workload(project, name := unique(), containers=[container(ports=ports)])
+    path = kube.path(project.named("apps/v1", "Deployment", name))
+    change = {"spec": {"template": {"spec": {"containers": containers}}}}
+    ok(kube.http.patch(path, json=change, headers={"Content-Type": "application/strategic-merge-patch+json"}))
+    cached(drover, kube.patch(project.named("v1", "Service", name), {"spec": {"type": "NodePort"}}))
+    services = services_of(kube, project, made)
+
+    shown = project.update(made, description="other")["containers"]
+    project.update(made, containers=[each | {"image": "nginx:2"} for each in shown])
+    project.update(made, description="another")
+    assert services_of(kube, project, made) == services
+    if len(containers) > 1:
+        assert [port["kind"] for port in shown[1]["ports"]] == ["LoadBalancer", "ClusterIP"]
+
+
+@pytest.mark.parametrize("field", ["hostPort", "sourcePort"])
+def test_a_host_port_is_edited_through_either_of_its_fields(project, unique, field):
+    ports = [{"containerPort": 80, "kind": "HostPort", "sourcePort": 8080}]
+    made = workload(project, unique(), containers=[container(ports=ports)])
+    made["containers"][0]["ports"][0][field] = 9090
+    [port] = project.update(made, containers=made["containers"])["containers"][0]["ports"]
+    assert (port["hostPort"], port["sourcePort"]) == (9090, 9090)
+
+
 def test_a_service_that_cannot_be_written_is_reported_with_what_was_done(api, kube, project, person, unique):
     who, name = person("user"), unique()
     ok(bind(api, who, "read-only", project.id))
@@ -200,6 +238,32 @@ def test_dns_records_point_at_a_host_addresses_a_workload_or_another_record(kube
     assert spec(project.create("services", name=unique(), clusterIp=None))["clusterIP"] == "None"
 
 
+@pytest.mark.parametrize("plural", ["dnsrecords", "services"])
+def test_replacing_a_record_with_what_made_it_changes_nothing(api, kube, project, unique, plural):
+    host = project.create("dnsrecords", name=unique(), hostname="example.test")
+    for target in (
+        {"targetWorkloadIds": [workload(project, unique())["id"]]},
+        {"targetDnsRecordIds": [host["id"]]},
+        {"hostname": "example.test"},
+    ):
+        made = project.create(plural, name=unique(), **target)
+        service = project.named("v1", "Service", made["name"])
+        before = kube.get(service)["spec"]
+        ok(api.put(made["links"]["self"], params={"_replace": "true"}, json=target))
+        assert kube.get(service)["spec"] == before
+
+
+def test_a_record_with_addresses_is_refused_whole_without_the_right_to_slices(
+    api, kube, project, person, unique
+):
+    who, name = person(), unique()
+    ok(bind(api, who, "services-manage", project.id))
+    allowed(who.http, "create", "service", project.ns)
+    refusal = refused(project.post("dnsrecords", who.http, name=name, ipAddresses=["192.0.2.1"]), 403)
+    assert "endpointslices" in refusal["message"]
+    assert not kube.exists(project.named("v1", "Service", name))
+
+
 def test_an_ingress_reaches_a_workload_through_a_service_of_its_own(kube, project, unique):
     target = workload(project, unique())
 
@@ -232,10 +296,17 @@ def test_a_docker_credential_hides_its_password_keeps_it_and_is_given_to_workloa
     assert made["registries"] == {"registry.test": {"username": "me"}}
     (listed,) = project.list("namespacedsecrets", name=made["name"], kind="dockerCredential")
     assert listed == made
-    project.update(made, registries={"registry.test": {"username": "you"}})
-    stored = kube.get(project.named("v1", "Secret", made["name"]))["data"][".dockerconfigjson"]
-    login = json.loads(base64.b64decode(stored))["auths"]["registry.test"]
-    assert base64.b64decode(login["auth"]) == b"you:hunter2"
+    for given, logs_in_as in (
+        ({"username": "you"}, "you:hunter2"),
+        ({"username": "you", "auth": base64.b64encode(b"you:rotated").decode()}, "you:rotated"),
+        ({"username": "you", "password": "again"}, "you:again"),
+    ):
+        project.update(made, registries={"registry.test": given})
+        stored = kube.get(project.named("v1", "Secret", made["name"]))["data"][".dockerconfigjson"]
+        login = json.loads(base64.b64decode(stored))["auths"]["registry.test"]
+        assert (
+            base64.b64decode(login["auth"]).decode() == "{username}:{password}".format(**login) == logs_in_as
+        )
     pulling = workload(project, unique())
     assert "imagePullSecrets" not in pulling
     changed = project.update(pulling, containers=[container(image="registry.test/app:1")])

@@ -32,19 +32,32 @@ def containers(pod: Object, where: Where) -> list[Object]:
     noted = [entries(each) for each in notes] if type(notes) is list else []
     reports = [*entries(status.get("containerStatuses")), *entries(status.get("initContainerStatuses"))]
     reported = {report.get("name"): report for report in reports}
+    members = [(key, each) for key in ("containers", "initContainers") for each in entries(spec.get(key))]
     found: list[Object] = []
-    for key in "containers", "initContainers":
-        for container in entries(spec.get(key)):
-            added = {"init": key == "initContainers", **_progress(reported.get(container.get("name")))}
-            own = noted[len(found)] if len(found) < len(noted) else []
-            ports = [_port(port, own) for port in entries(container.get("ports"))]
-            found.append(container | {_ADDED: added} | ({"ports": ports} if ports else {}))
+    for (key, container), own in zip(members, _placed(noted, [each for _, each in members]), strict=True):
+        added = {"init": key == "initContainers", **_progress(reported.get(container.get("name")))}
+        ports = [_port(port, own) for port in entries(container.get("ports"))]
+        found.append(container | {_ADDED: added} | ({"ports": ports} if ports else {}))
     return found
+
+
+def _placed(noted: list[list[Object]], members: list[Object]) -> list[list[Object]]:
+    """The notes for each container. Once others have added or moved containers, any note may be its own."""
+    in_place = len(noted) == len(members) and all(
+        any(_describes(note, port) for port in entries(container.get("ports")))
+        for notes, container in zip(noted, members, strict=True)
+        for note in notes
+    )
+    return noted if in_place else [[note for notes in noted for note in notes]] * len(members)
+
+
+def _describes(note: Object, port: Object) -> bool:
+    return all(note.get(key) == port.get(key) for key in ("name", "containerPort"))
 
 
 def _port(port: Object, notes: list[Object]) -> Object:
     for note in notes:
-        if all(note.get(key) == port.get(key) for key in ("name", "containerPort")):
+        if _describes(note, port):
             return port | {key: note[key] for key in _PORT_EXTRAS if key in note}
     return port | {"kind": "HostPort", "sourcePort": port["hostPort"]} if port.get("hostPort") else port
 
@@ -77,9 +90,9 @@ def _set_containers(given: list[Object] | None, stored: Object | None, where: Wh
     notes = []
     for container in (*lists["containers"], *lists["initContainers"]):
         ports = container.get("ports") or []
-        if ports != (earlier.get(container["name"]) or []):
+        if ports != (before := earlier.get(container["name"]) or []):
             for port in ports:
-                _complete_port(port, where)
+                _complete_port(port, where, [each.get("hostPort") for each in before])
         notes.append([dict(port) for port in ports if "dnsName" in port])
         for port in ports:
             for key in _PORT_EXTRAS:
@@ -90,11 +103,14 @@ def _set_containers(given: list[Object] | None, stored: Object | None, where: Wh
     return pod
 
 
-def _complete_port(port: Object, where: Where) -> None:
+def _complete_port(port: Object, where: Where, earlier_host_ports: list[int | None]) -> None:
     kind = port["kind"] = port.get("kind") or ("HostPort" if port.get("hostPort") else "ClusterIP")
     source, protocol = port.get("sourcePort") or 0, port.get("protocol", "TCP").lower()
     if kind == "HostPort":
-        source = port["hostPort"] = source or port.get("hostPort") or port["containerPort"]
+        # A read shows one number in both fields, so the one that was edited counts.
+        edited = port.get("hostPort") if source in earlier_host_ports else None
+        edited = None if edited in earlier_host_ports else edited
+        source = port["hostPort"] = edited or source or port.get("hostPort") or port["containerPort"]
         port.pop("dnsName", None)
     else:
         port.pop("hostPort", None)

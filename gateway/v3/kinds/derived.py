@@ -17,17 +17,21 @@ from gateway.v3.mapped import document
 _OWNERS = Field(("metadata", "ownerReferences", "uid"))
 _MARK = "cattle.io/derived"
 
+# Objects by name. None stands for one whose content is not known.
+Wanted = Mapping[str, Object | None]
+
 
 def owned_by(namespace: str, uid: str) -> tuple[Clause, Clause]:
     return (equals(NAMESPACE, [namespace]),), (Term(_OWNERS, Op.HAS, operand=uid),)
 
 
 async def derive(
-    context: Context, owner: Object, type_id: str, wanted: Mapping[str, Object | None], essential: bool
+    context: Context, owner: Object, type_id: str, earlier: Wanted, wanted: Wanted, essential: bool
 ) -> None:
-    """Make what `owner` owns of a type match `wanted`, by name. None leaves an object as it is.
+    """Make the missing objects that are `wanted`, and change or delete those for which that differs from `earlier`.
 
-    Failures are an error if the objects are `essential` to the request, and a warning if not.
+    So a request never undoes an edit from elsewhere that it has nothing to do with. Failures are an error if the
+    objects are `essential` to the request, and a warning if not.
     """
     viewer, metadata = await context.enter(), owner["metadata"]
     namespace, objects = metadata["namespace"], viewer.types.all()[type_id].objects(viewer)
@@ -35,7 +39,8 @@ async def derive(
     # What others have made and merely handed to the owner is not Drover's to change.
     existing = {row.name: document(row) for row in rows if row.labels.get(_MARK) == "true"}
     done, failed = [f"{owner['kind']} {metadata['name']} was written"], []
-    for name in [*(existing.keys() - wanted.keys()), *wanted]:
+    due = [name for name in wanted if name not in existing or wanted[name] != earlier.get(name)]
+    for name in [*((existing.keys() & earlier.keys()) - wanted.keys()), *due]:
         noun = f"{type_id.rpartition('.')[2]} {name}"
         try:
             if name not in wanted:

@@ -95,7 +95,8 @@ class Ingresses(Mapped):
                 selector = await selector_of(context, ids, obj["metadata"]["namespace"], "workloadIds")
                 services[name] = {"metadata": metadata, "spec": {"selector": selector, "ports": [served]}}
         if targets or earlier:
-            await derive(context, obj, "service", services, targets.keys() != earlier.keys())
+            essential = targets.keys() != earlier.keys()
+            await derive(context, obj, "service", dict.fromkeys(earlier), services, essential)
 
 
 def _endpoints(ingress: Object, where: Where) -> Iterator[Object]:

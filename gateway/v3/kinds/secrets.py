@@ -143,20 +143,26 @@ def docker_config(stored: Any) -> Object:
     return mapping(parse_json(from_base64(stored)))
 
 
+def _inside_auth(login: Any) -> Object:
+    username, colon, password = text(from_base64(dig(login, "auth"))).partition(":")
+    return {"username": username, "password": password} if colon else {}
+
+
 def _registries(stored: Any, where: Where) -> Object:
     """`docker login` keeps the name and password only in `auth`."""
-    found = {}
-    for host, login in mapping(docker_config(stored).get("auths")).items():
-        username, colon, password = text(from_base64(dig(login, "auth"))).partition(":")
-        found[host] = ({"username": username, "password": password} if colon else {}) | mapping(login)
-    return found
+    logins = mapping(docker_config(stored).get("auths"))
+    return {host: _inside_auth(login) | mapping(login) for host, login in logins.items()}
 
 
 def _set_registries(given: Object | None, stored: Any, where: Where) -> str | None:
     config, earlier, auths = docker_config(stored), _registries(stored, where), {}
     for host, login in (given or {}).items():
+        changed = {key for key in ("auth", "password") if login.get(key) != dig(earlier, host, key)}
         if login == earlier.get(host):
             login = config["auths"][host]
+        elif changed == {"auth"}:
+            login.pop("password", None)
+            login |= _inside_auth(login)
         elif login.get("password"):
             login["auth"] = to_base64(f"{login.get('username', '')}:{login['password']}")
         auths[host] = login

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Iterator, Sequence
 
+from gateway.errors import denied
 from gateway.shapes import Object, dig, entries, mapping
 from gateway.v3.codecs import parse_json
 from gateway.v3.context import Context
@@ -40,7 +41,7 @@ class Services(Mapped):
         spec = obj.setdefault("spec", {})
         await _aim(context, obj, before)
         hostname = spec.get("externalName")
-        if hostname != dig(before, "spec", "externalName") or before is None:
+        if hostname != dig(before, "spec", "externalName") or "type" not in spec or not before:
             if hostname:
                 spec["type"] = "ExternalName"
             elif spec.get("type") == "ExternalName" and before:
@@ -50,13 +51,15 @@ class Services(Mapped):
         headless = self.id == "dnsRecord" or fields.get("clusterIp", "") is None
         if kind == "ClusterIP" and gaining_address and headless:
             spec["clusterIP"] = "None"
-        if kind != "ExternalName" and gaining_address and not spec.get("ports"):
+        portless = gaining_address or dig(before, "spec", "ports") == [PLACEHOLDER_PORT]
+        if kind != "ExternalName" and portless and not spec.get("ports"):
             spec["ports"] = [PLACEHOLDER_PORT]
 
     async def written(self, context: Context, obj: Object, before: Object | None) -> None:
         addresses, earlier = _listed(obj, "ipAddresses"), _listed(before, "ipAddresses")
         if addresses or earlier:
-            await derive(context, obj, _SLICES, dict(_slices(obj, addresses)), addresses != earlier)
+            had = dict(_slices(before, earlier)) if before else {}
+            await derive(context, obj, _SLICES, had, dict(_slices(obj, addresses)), addresses != earlier)
 
 
 async def _aim(context: Context, service: Object, before: Object | None) -> None:
@@ -66,9 +69,8 @@ async def _aim(context: Context, service: Object, before: Object | None) -> None
     def changed(field: str) -> list[str] | None:
         return values if (values := _listed(service, field)) != _listed(before, field) else None
 
-    for address in changed("ipAddresses") or ():
-        if not _family(address):
-            raise invalid("InvalidFormat", "ipAddresses", f"holds {address!r}, which is not an IP address")
+    if addresses := changed("ipAddresses"):
+        await _check_addresses(context, addresses, namespace)
     if workloads := changed("targetWorkloadIds"):
         spec["selector"] = await selector_of(context, workloads, namespace, "targetWorkloadIds")
     elif workloads is not None and spec.get("selector") == dig(before, "spec", "selector"):
@@ -80,6 +82,19 @@ async def _aim(context: Context, service: Object, before: Object | None) -> None
         spec["externalName"] = f"{name}.{inside}.svc.cluster.local"
     elif records is not None and spec.get("externalName") == dig(before, "spec", "externalName"):
         store(spec, ("externalName",), None)
+    # A replacing PUT that names the same targets has cleared what followed from them.
+    for field, key in ("targetWorkloadIds", "selector"), ("targetDnsRecordIds", "externalName"):
+        if _listed(service, field) and not spec.get(key):
+            store(spec, (key,), dig(before, "spec", key))
+
+
+async def _check_addresses(context: Context, addresses: list[str], namespace: str) -> None:
+    for address in addresses:
+        if not _family(address):
+            raise invalid("InvalidFormat", "ipAddresses", f"holds {address!r}, which is not an IP address")
+    viewer = await context.enter()
+    if not viewer.types.all()[_SLICES].allows(viewer, "create", namespace):
+        raise denied(f"ipAddresses needs the right to create endpointslices in {namespace}")
 
 
 def _family(address: str) -> str:

@@ -98,7 +98,8 @@ class Workload(Mapped):
         if self.id in _JOBS or not dig(obj, "metadata", "annotations", CREATOR) or owning_workload(obj):
             return
         essential = _served_ports(obj) != (_served_ports(before) if before else [])
-        await derive(context, obj, "service", self._services(obj), essential)
+        earlier = self._services(before) if before else {}
+        await derive(context, obj, "service", earlier, self._services(obj), essential)
 
     def _services(self, obj: Object) -> dict[str, Object]:
         name, specs = obj["metadata"]["name"], dict[str, Object]()
