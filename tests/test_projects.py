@@ -276,15 +276,8 @@ def test_a_cluster_member_owns_the_projects_that_they_create(api, person, unique
     ok(bind(api, who, "cluster-member", "local"))
     answers(who.http, "/api/v1/nodes")
     project = make_project(who.http, unique())
+    assert add_namespace(who.http, project, name)["projectId"] == project
     assert ids(who.http, "/v3/projects") == {project}
-    wait_for(
-        lambda: (
-            who.http.post(
-                "/v3/cluster/local/namespaces", json={"name": name, "projectId": project}
-            ).is_success
-        ),
-        "rights",
-    )
     answers(who.http, f"/api/v1/namespaces/{name}/secrets")
 
 
@@ -333,6 +326,62 @@ def test_a_quota_is_shared_out_and_never_exceeded(api, kube, person, unique):
     assert ok(owner.http.put(url, json={"description": "ours"}))["description"] == "ours"
 
 
+def pods(count):
+    return {"limit": {"pods": str(count)}}
+
+
+def test_no_change_of_quotas_costs_a_namespace_its_share(api, kube, unique):
+    project = make_project(api, unique())
+    url, stem = f"/v3/projects/{project}", unique("ns")
+    first, second, _ = (add_namespace(api, project, stem + last)["links"]["self"] for last in "abc")
+
+    def quotas(total, default):
+        return api.put(
+            url, json={"resourceQuota": pods(total), "namespaceDefaultResourceQuota": pods(default)}
+        )
+
+    assert f"pods of namespace {stem}c" in refused(quotas(10, 5), 422, "MaxLimitExceeded")["message"]
+    ok(quotas(15, 5))
+    assert refused(quotas(15, 6), 422, "MaxLimitExceeded")["fieldName"] == "namespaceDefaultResourceQuota"
+    ok(quotas(6, 2))
+    refused(api.put(first, json={"resourceQuota": pods(3)}), 422, "MaxLimitExceeded")
+    manifest = {"yaml": json.dumps(named("v1", "ConfigMap", "a", stem + "d")), "projectId": project}
+    refused(api.post("/v3/clusters/local?action=importYaml", json=manifest), 400, "MaxLimitExceeded")
+    assert not kube.exists(named("v1", "Namespace", stem + "d"))
+
+    kube.create(
+        named("v1", "Namespace", stem + "e")
+        | {"metadata": {"name": stem + "e", "annotations": {PROJECT: project}}}
+    )
+    wait_for(lambda: stem + "e" in ids(api, "/v3/cluster/local/namespaces"), "the one that does not fit")
+    late = f"/v3/cluster/local/namespaces/{stem}e"
+    for each in first, late:
+        assert ok(api.put(each, json={"description": "ours"}))["description"] == "ours"
+    refused(api.put(late, json={"resourceQuota": pods(1)}), 422, "MaxLimitExceeded")
+    ok(api.put(second, json={"resourceQuota": pods(1)}))
+    assert ok(api.put(late, json={"resourceQuota": pods(1)}))["resourceQuota"] == pods(1)
+
+
+@pytest.mark.parametrize(
+    ("role", "plural", "fields"),
+    [
+        ("configmaps-view", "configmaps", {}),
+        ("secrets-manage", "namespacedsecrets", {}),
+        ("workloads-manage", "workloads", {"scale": 0, "containers": [{"name": "main", "image": "image"}]}),
+    ],
+)
+def test_a_narrow_role_reaches_its_types_in_the_project(api, team, person, unique, role, plural, fields):
+    who, url = person(), f"/v3/project/{team.id}/{plural}"
+    made = ok(api.post(url, json={"name": unique(), "namespaceId": team.ns, **fields}))
+    ok(bind(api, who, role, team.id))
+    wait_for(lambda: made["id"] in ids(who.http, url), "the role")
+    answers(who.http, f"/api/v1/namespaces/{team.ns}")
+    assert who.http.get(f"/api/v1/namespaces/{team.foreign_ns}").status_code == 403
+    assert ok(who.http.get(f"/v3/cluster/local/namespaces/{team.ns}"))["projectId"] == team.id
+    created = who.http.post(url, json={"name": unique(), "namespaceId": team.ns, **fields})
+    assert created.status_code == (201 if role.endswith("manage") else 403)
+
+
 def test_a_quota_annotation_too_deep_to_read_counts_as_none(api, kube, unique):
     quota = {"limit": {"pods": "2"}}
     project = make_project(api, unique(), resourceQuota=quota, namespaceDefaultResourceQuota=quota)
@@ -359,6 +408,12 @@ def test_project_secrets_are_copied_and_deleting_a_project_deletes_no_data(api, 
     wait_for(lambda: kube.exists(copy), "the copy")
     assert base64.b64decode(kube.get(copy)["data"]["key"]) == b"ours"
     assert kube.get(theirs)["data"] == theirs["data"]
+    ok(
+        member.http.post(
+            url, json={"metadata": {"name": "clone", "labels": kube.get(copy)["metadata"]["labels"]}}
+        )
+    )
+    wait_for(lambda: kube.exists(named("v1", "Secret", "clone", name)), "the copy of a copy's clone")
 
     ok(api.delete(f"/v3/projects/{project}"))
     answers(member.http, f"/api/v1/namespaces/{name}/secrets", 403)

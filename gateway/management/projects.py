@@ -8,16 +8,26 @@ import msgspec
 from gateway.cache.row import Row
 from gateway.clusters.cluster import LOCAL, Cluster
 from gateway.clusters.registry import Registry
-from gateway.errors import ApiError
+from gateway.errors import invalid_body, unavailable
 from gateway.kube.client import MERGE_PATCH, Client, with_query
 from gateway.management.kinds import NAMESPACES, digest, ensure_namespace, is_reserved, remove_namespace
-from gateway.management.model import Metadata, Record, backing_namespace
-from gateway.management.quotas import PROJECT_ID, container_limits, requested_quota, share_out
+from gateway.management.model import Metadata, Project, Record, backing_namespace
+from gateway.management.quotas import (
+    PROJECT_ID,
+    QUOTA,
+    container_limits,
+    requested_quota,
+    require_room,
+    share_out,
+)
 from gateway.management.settings import Settings
 from gateway.management.state import State
+from gateway.shapes import without_nulls
 
 DEFAULT_PROJECT = "authz.management.cattle.io/default-project"
 SYSTEM_PROJECT = "authz.management.cattle.io/system-project"
+# How long a reply waits for the reconciler to give its caller their rights in what they have made.
+GRANT_SECONDS = 5
 
 
 def by_project(cluster_id: str, rows: Iterable[Row]) -> dict[str, list[Metadata]]:
@@ -95,23 +105,40 @@ class Projects:
         if cluster and not cluster.connection.error:
             await release(cluster.connection.client, project_id)
 
-    async def admit_namespace(self, cluster_id: str, obj: dict[str, Any]) -> None:
-        """Refuse a namespace whose quota its project has no room for, before it is written."""
-        namespace = msgspec.convert(obj["metadata"], Metadata)
-        project = self._state.project(namespace.annotations.get(PROJECT_ID, ""))
-        if project is None or project.metadata.namespace != cluster_id:
-            return
-        requested_quota(namespace)
-        container_limits(namespace, project)
-        if project.spec.resource_quota.limit:
-            feed = (await self._registry.clusters[cluster_id].wake()).cache.feeds[NAMESPACES.id]
-            store = await feed.reflector.ready()
-            await feed.freshness.settled()
-            others = [
-                m
-                for m in by_project(cluster_id, store.table.rows()).get(project.id, ())
-                if m.name != namespace.name
-            ]
-            if refused := share_out(project, [*others, namespace]).refused.get(namespace.name):
-                message = f"the project's quota has no room for this namespace's {', '.join(refused)}"
-                raise ApiError(422, "MaxLimitExceeded", message, "resourceQuota")
+    async def admit_namespaces(self, cluster_id: str, objs: Iterable[dict[str, Any]]) -> None:
+        """Refuse new or changed namespaces whose quotas their projects have no room for, before they are written."""
+        given: dict[str, dict[str, Metadata]] = {}
+        for obj in objs:
+            try:
+                namespace = msgspec.convert(without_nulls(obj["metadata"]), Metadata)
+            except msgspec.ValidationError as error:
+                raise invalid_body(f"cannot read a namespace's metadata: {error}") from error
+            given.setdefault(namespace.annotations.get(PROJECT_ID, ""), {})[namespace.name] = namespace
+        for project_id, namespaces in given.items():
+            project = self._state.project(project_id)
+            if project is None or project.metadata.namespace != cluster_id:
+                continue
+            for each in namespaces.values():
+                requested_quota(each)
+                container_limits(each, project)
+            if project.spec.resource_quota.limit:
+                stored = {each.name: each for each in await self._namespaces(project)}
+                before = share_out(project, stored.values())
+                for name in namespaces.keys() & stored.keys():
+                    if stored[name].annotations.get(QUOTA) != namespaces[name].annotations.get(QUOTA):
+                        before.refused.pop(name, None)
+                require_room(before, share_out(project, (stored | namespaces).values()), "resourceQuota")
+
+    async def admit_quotas(self, old: Project, new: Project, field: str) -> None:
+        """Refuse quotas under which one of the project's namespaces would lose its share."""
+        namespaces = await self._namespaces(old)
+        require_room(share_out(old, namespaces), share_out(new, namespaces), field)
+
+    async def _namespaces(self, project: Project) -> list[Metadata]:
+        cluster = self._registry.clusters.get(project.metadata.namespace)
+        if cluster is None:
+            raise unavailable(f"cluster {project.metadata.namespace} cannot be asked for its namespaces")
+        feed = (await cluster.wake()).cache.feeds[NAMESPACES.id]
+        store = await feed.reflector.ready()
+        await feed.freshness.settled()
+        return by_project(cluster.id, store.table.rows()).get(project.id, [])

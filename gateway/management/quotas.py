@@ -96,3 +96,11 @@ def share_out(project: Project, namespaces: Iterable[Metadata]) -> Shares:
             used[key] += share[key]
     shares.used = {key: format_quantity(amount) for key, amount in used.items()}
     return shares
+
+
+def require_room(before: Shares, after: Shares, field: str) -> None:
+    """Raises a 422 if a change leaves a namespace short of something that it was not short of."""
+    for name, keys in after.refused.items():
+        if short := [key for key in keys if key not in before.refused.get(name, ())]:
+            message = f"the project's quota would have no room for the {', '.join(short)} of namespace {name}"
+            raise ApiError(422, "MaxLimitExceeded", message, field)

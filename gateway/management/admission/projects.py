@@ -1,11 +1,15 @@
 """Guards projects."""
 
+import asyncio
+from contextlib import suppress
+
 from gateway.errors import ApiError, denied, not_allowed
 from gateway.management.admission.guard import Guard, Request, fixed, required, unknown
 from gateway.management.kinds import GROUP, ensure_namespace
 from gateway.management.model import Project, backing_namespace
-from gateway.management.projects import SYSTEM_PROJECT
+from gateway.management.projects import GRANT_SECONDS, SYSTEM_PROJECT
 from gateway.management.quotas import CONTAINER_KEYS, QUOTA_KEYS, amounts
+from gateway.management.roles import PROJECT_VERBS, verbs_on
 
 _TOTAL, _DEFAULT = "resourceQuota", "namespaceDefaultResourceQuota"
 
@@ -32,8 +36,14 @@ class ProjectGuard(Guard[Project]):
         fixed(old.spec, new.spec, cluster_name="clusterId")
         new.status, new.spec.resource_quota.used_limit = old.status, old.spec.resource_quota.used_limit
         _check(new)
-        if new.spec.resource_quota.limit != old.spec.resource_quota.limit:
+        total_changed = new.spec.resource_quota.limit != old.spec.resource_quota.limit
+        if total_changed:
             _require_cluster_right(request, old, "update")
+        default_changed = (
+            new.spec.namespace_default_resource_quota.limit != old.spec.namespace_default_resource_quota.limit
+        )
+        if new.spec.resource_quota.limit and (total_changed or default_changed):
+            await request.management.projects.admit_quotas(old, new, _TOTAL if total_changed else _DEFAULT)
 
     async def delete(self, request: Request, old: Project) -> None:
         if old.metadata.labels.get(SYSTEM_PROJECT) == "true":
@@ -56,6 +66,27 @@ class ProjectGuard(Guard[Project]):
                     roleTemplateName=role.name,
                     **management.users.as_subject(request.identity.user),
                 )
+            await _creator_granted(request, new)
+
+
+async def _creator_granted(request: Request, project: Project) -> None:
+    """Their rights in the cluster come from the reconciler, and a script's next request needs them."""
+    management, identity = request.management, request.identity
+    held = management.access.roles.rules(management.access.holdings(identity).projects.get(project.id, ()))
+    verbs = verbs_on(held, "projects", PROJECT_VERBS)
+    cluster = management.registry.clusters.get(project.metadata.namespace)
+    if identity.admin or not (verbs and cluster):
+        return
+    with suppress(ApiError, TimeoutError):
+        async with asyncio.timeout(GRANT_SECONDS):
+            authority = (await cluster.wake()).authority
+            await authority.changed.until(
+                lambda: (
+                    authority.rights(identity)
+                    .scope(verbs[0], GROUP, "projects", False)
+                    .allows("", project.name)
+                )
+            )
 
 
 def _require_cluster_right(request: Request, project: Project, verb: str) -> None:
@@ -89,15 +120,6 @@ def _check(project: Project) -> None:
     for key in sorted(total.keys() ^ default.keys()):
         field = _DEFAULT if key in total else _TOTAL
         raise ApiError(422, "MissingRequired", f"{field} needs a limit for {key} too", field)
-    for others, what, field in (
-        (default, "one namespace's default", _DEFAULT),
-        (
-            amounts(spec.resource_quota.used_limit, QUOTA_KEYS, _TOTAL),
-            "what its namespaces already have",
-            _TOTAL,
-        ),
-    ):
-        for key in (key for key in total if others.get(key, 0) > total[key]):
-            raise ApiError(
-                422, "MaxLimitExceeded", f"the project's limit for {key} is less than {what}", field
-            )
+    for key in (key for key in total if default[key] > total[key]):
+        message = f"the project's limit for {key} is less than one namespace's default"
+        raise ApiError(422, "MaxLimitExceeded", message, _DEFAULT)

@@ -74,7 +74,12 @@ class ProjectSecretWriter:
             for key in ("name", "generateName", "resourceVersion", "annotations")
             if key in given
         }
-        labels = mapping(given.get("labels")) | project_labels(namespace)
+        # With the labels of a copy, it would be taken for one.
+        labels = {
+            key: value
+            for key, value in mapping(given.get("labels")).items()
+            if not key.startswith("drover.cattle.io/")
+        } | project_labels(namespace)
         body = msgspec.json.encode(secret | {"metadata": metadata | {"labels": labels}})
         return await upstream.write(method, namespace, name, body, options)
 

@@ -18,6 +18,9 @@ from gateway.management.roles import (
     verbs_on,
 )
 
+# Bound inside a namespace, it covers that one alone. Without it, a member could not tell which are their project's.
+_READ_OWN_NAMESPACE = PolicyRule(verbs=("get",), api_groups=("",), resources=("namespaces",))
+
 
 class _Plan:
     def __init__(self, cluster_id: str) -> None:
@@ -59,6 +62,7 @@ def wanted_rbac(
                     for rule in rules
                     if not rule.non_resource_urls and (guarded or not _writes_namespaces(rule))
                 ]
+                rules.append(_READ_OWN_NAMESPACE)
             elif verbs := _guard_verbs(roles.rules([template]), releases=True):
                 rules.append(PolicyRule(verbs=verbs, api_groups=(GROUP,), resources=("projects",)))
             external = [each.name for each in roles.closure([template]) if each.external]

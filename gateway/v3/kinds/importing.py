@@ -19,9 +19,10 @@ async def _import(context: Context, cluster: Item, input: Object) -> Object:
         if project_id := input.get("projectId"):
             await project_in_cluster(context, cluster.id, project_id)
             known = {row.name for row in await visible_rows(viewer, "namespace")}
-            source = await offload(
+            source, new = await offload(
                 len(source) * 40, _with_namespaces, source, project_id, known, default, forced
             )
+            await context.management.projects.admit_namespaces(cluster.id, new)
         results = await import_yaml(viewer.live, viewer.identity, source, default, forced)
     except ApiError as error:
         if error.status == 401 or error.status >= 500:
@@ -38,8 +39,10 @@ async def _import(context: Context, cluster: Item, input: Object) -> Object:
     return {"message": "\n".join(lines)}
 
 
-def _with_namespaces(source: str, project_id: str, known: set[str], default: str, forced: str) -> str:
-    """The same YAML, with the namespaces that it makes or needs, and that are not `known`, made in a project."""
+def _with_namespaces(
+    source: str, project_id: str, known: set[str], default: str, forced: str
+) -> tuple[str, list[Object]]:
+    """The YAML with each namespace that it makes or needs, unless `known`, made in a project; and those."""
     try:
         documents = load_yaml(source)
     except DocumentError as error:
@@ -54,10 +57,11 @@ def _with_namespaces(source: str, project_id: str, known: set[str], default: str
     for name in sorted(needed - known - made.keys() - {""}):
         made[name] = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
         documents.append(made[name])
-    for name, namespace in made.items():
-        if name not in known and not dig(namespace, "metadata", "annotations", PROJECT_KEY):
+    new = [namespace for name, namespace in made.items() if name not in known]
+    for namespace in new:
+        if not dig(namespace, "metadata", "annotations", PROJECT_KEY):
             assign(namespace, project_id)
-    return b"---\n".join(map(dump_yaml, documents)).decode()
+    return b"---\n".join(map(dump_yaml, documents)).decode(), new
 
 
 IMPORT_YAML = Action(_import, "importClusterYamlInput", "importYamlOutput")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from gateway.errors import ApiError
 from gateway.kube.resources import object_id
 from gateway.management.kinds import ROLE_BINDINGS
+from gateway.management.projects import GRANT_SECONDS
 from gateway.management.reconcile.rbac import bindings_in
 from gateway.shapes import Object, dig, mapping, text
 from gateway.signals import until
@@ -15,8 +16,6 @@ from gateway.v3.mapped import Mapped, document
 from gateway.v3.mapper import store
 from gateway.v3.types import Action, ApiType, Item
 from gateway.v3.validation import invalid
-
-GRANT_SECONDS = 5
 
 _ANNOTATION, _LABEL = ("metadata", "annotations", PROJECT_KEY), ("metadata", "labels", PROJECT_KEY)
 _QUOTA = ("metadata", "annotations", FIELD_PREFIX + "resourceQuota")
@@ -50,7 +49,7 @@ class Namespaces(Mapped):
         elif project_id := text(dig(obj, *_ANNOTATION)):
             await project_in_cluster(context, context.cluster_id, project_id)
             assign(obj, project_id)
-        await context.management.projects.admit_namespace(context.cluster_id, obj)
+        await context.management.projects.admit_namespaces(context.cluster_id, [obj])
 
     async def create(self, context: Context, fields: Object) -> Item:
         """A member's rights in a new namespace come from the reconciler, and their next request needs them."""
