@@ -283,6 +283,32 @@ def test_a_socket_streams_every_type_and_closes_when_its_project_is_lost(
     assert closed.value.rcvd.code == 1008
 
 
+def test_a_socket_tells_what_comes_into_view_and_what_leaves_it(drover, api, kube, person, unique):
+    who, theirs = person("user"), new_project(api, kube, unique)
+    options = {"additional_headers": {"Authorization": f"Bearer {who.token}"}}
+
+    def told(socket, id, kind):
+        assert any(frame == kind and data["id"] == id for frame, data in changes(socket))
+
+    with drover.websocket("/v3/subscribe?resourceTypes=project", **options) as socket:
+        ok(bind(api, who, "project-owner", theirs.id))
+        told(socket, theirs.id, "change")
+        with drover.websocket(theirs.url("subscribe?resourceTypes=configMap"), **options) as inside:
+            kube.namespace(moved := unique("ns"))
+            kube.create(config_map(moved, "carried"))
+            for target, kind in (theirs.id, "change"), ("", "remove"):
+                ok(api.post(f"{CLUSTER}/namespaces/{moved}?action=move", json={"projectId": target}))
+                told(inside, f"{moved}:carried", kind)
+        ok(api.delete(f"/v3/projects/{theirs.id}"))
+        told(socket, theirs.id, "remove")
+
+
+def test_a_member_can_use_a_project_as_soon_as_they_are_bound(api, project, person, unique):
+    who, made = person(), project.create("configmaps", name=unique())
+    ok(bind(api, who, "project-member", project.id))
+    assert made["id"] in [each["id"] for each in ok(who.http.get(project.url("configmaps")))["data"]]
+
+
 def test_the_top_socket_streams_management_types_and_refuses_unknown_ones(drover, api, unique):
     with drover.websocket("/v3/subscribe") as socket:
         id = make_project(api, unique())

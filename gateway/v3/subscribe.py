@@ -1,21 +1,26 @@
 """A root's `subscribe` socket: the changes of its types, as the caller may see them at that moment.
 
 A /v1 stream shows what the rights that it started with allow. So each batch is checked against the rights of
-now, and a stream whose rights have changed is started again from where it had got to.
+now. When they or the root's namespaces change, the stream starts afresh, and the client is sent the difference
+between what it could see and what it can.
 """
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from starlette.types import Send
 
 from gateway.cache.cursor import Event, Replaced
 from gateway.cache.history import TooOld
+from gateway.cache.row import Row
 from gateway.clusters.cluster import LOCAL
 from gateway.errors import ApiError, not_found
+from gateway.query.params import Query
+from gateway.query.terms import Clause
 from gateway.signals import Signal, until
 from gateway.subscribe.socket import Sockets, channel_of
 from gateway.transport.websocket import (
@@ -39,14 +44,14 @@ PING_SECONDS = 5
 # Rights often change in bursts.
 _SETTLE_SECONDS = 0.05
 _BATCH = 32
-# No rights have this fingerprint, so a stream with it is started again even if they change back.
-_ENDED = "ended"
 
 _PING = b'{"name":"ping","data":{}}'
 _FRAME = b'{"name":"resource.%b","data":%b}'
 
 # A type, in a cluster.
 Key = tuple[Mapped, str]
+# What decides which of its rows are shown: the fingerprint of the rights, and the root's clauses.
+Outlook = tuple[str, tuple[Clause, ...]]
 
 
 async def subscribe(context: Context, send: Send, catalog: Catalog, sockets: Sockets) -> None:
@@ -60,7 +65,7 @@ async def subscribe(context: Context, send: Send, catalog: Catalog, sockets: Soc
         raise not_found("resourceTypes names no type that can be watched here")
     with closing(_Socket(context, types, channel_of(call))) as socket:
         # The streams open before the handshake ends, so that the client misses nothing that it does after it.
-        async with sockets.accepted(call, send, caller, prepare=socket.follow):
+        async with sockets.accepted(call, send, caller, prepare=partial(socket.follow, first=True)):
             serving = asyncio.create_task(socket.serve())
             try:
                 while (await call.receive())["type"] == "websocket.receive":
@@ -71,10 +76,12 @@ async def subscribe(context: Context, send: Send, catalog: Catalog, sockets: Soc
 
 @dataclass
 class _Feed:
-    fingerprint: str
+    source: Source
+    # None once it must be started again, even if the rights change back.
+    outlook: Outlook | None
     stream: Stream
-    # Everything up to here has been sent.
-    sent: int | None
+    # What the client would hold by now had it listed at the start, by id.
+    known: dict[str, Row]
     held: ExitStack = field(default_factory=ExitStack)
     task: asyncio.Task[None] | None = None
 
@@ -117,9 +124,9 @@ class _Socket:
                 self._context, self._signals = context, signals
                 self._sources = {(source.type, source.viewer.live.cluster.id): source for source in sources}
 
-    def _fingerprint(self, key: Key) -> str | None:
+    def _outlook(self, key: Key) -> Outlook | None:
         source = self._sources.get(key)
-        return source.backing.fingerprint(source.viewer) if source else None
+        return _outlook(source) if source else None
 
     def _astray(self) -> list[Key]:
         """The streams that are missing, or that were started under other rights."""
@@ -127,16 +134,25 @@ class _Socket:
         return [
             key
             for key in self._sources | feeds
-            if key not in feeds or feeds[key].fingerprint != self._fingerprint(key)
+            if key not in feeds or not feeds[key].outlook or feeds[key].outlook != self._outlook(key)
         ]
 
-    async def follow(self) -> None:
+    async def follow(self, first: bool = False) -> None:
         await self._refresh()
         for key in self._astray():
-            if ended := self._feeds.pop(key, None):
+            ended, source = self._feeds.pop(key, None), self._sources.get(key)
+            known, rows = ended.known if ended else {}, {}
+            if ended:
                 ended.held.close()
-            if source := self._sources.get(key):
-                self._feeds[key] = await _open(source, ended.sent if ended else None)
+            if source:
+                feed = self._feeds[key] = await _open(source)
+                rows = feed.known
+            if not first and (shown := source or (ended and ended.source)):
+                changed = [row for id, row in rows.items() if id not in known or not row.same_as(known[id])]
+                events = [Event("change", row, None) for row in changed]
+                events += (Event("remove", row, None) for id, row in known.items() if id not in rows)
+                for start in range(0, len(events), _BATCH):
+                    await self._send(shown, events[start : start + _BATCH], {})
 
     async def serve(self) -> None:
         try:
@@ -173,40 +189,63 @@ class _Socket:
     async def _relay(self, key: Key, feed: _Feed) -> None:
         while True:
             events = await feed.stream.read()
-            # A bookmark has no events, but it too moves past what the old rights left out.
-            for start in range(0, len(events) or 1, _BATCH):
+            for start in range(0, len(events), _BATCH):
                 await self._refresh()
-                if self._fingerprint(key) != feed.fingerprint:
-                    feed.fingerprint = _ENDED
+                if self._outlook(key) != feed.outlook:
+                    feed.outlook = None
                     return
-                if some := events[start : start + _BATCH]:
-                    await self._channel.send_texts(await self._frames(self._sources[key], some))
-                    feed.sent = some[-1].revision
-                    await asyncio.sleep(0)
-            feed.sent = feed.stream.revision
+                source = self._sources[key]
+                if refusal := source.viewer.live.authority.refusal(source.viewer.identity):
+                    raise refusal
+                await self._send(
+                    source, _shown(source, events[start : start + _BATCH], feed.known), feed.known
+                )
 
-    async def _frames(self, source: Source, events: list[Event]) -> Iterable[bytes]:
-        context, viewer = self._context, source.viewer
-        if refusal := viewer.live.authority.refusal(viewer.identity):
-            raise refusal
-        events = [event for event in events if source.holds(event.row)]
+    async def _send(self, source: Source, events: list[Event], known: dict[str, Row]) -> None:
         items = [source.item(event.row) for event in events]
-        await decorate(context, source.type, items)
-        return [
-            _FRAME % (b"remove" if event.kind == "remove" else b"change", resource)
-            for event, resource in zip(events, render(context, items), strict=True)
-        ]
+        await decorate(self._context, source.type, items)
+
+        def frames() -> Iterator[bytes]:
+            """Each is recorded once it has been taken, since the sending may be cancelled between two."""
+            for (kind, row, _), resource in zip(events, render(self._context, items), strict=True):
+                yield _FRAME % (b"remove" if kind == "remove" else b"change", resource)
+                if kind == "remove":
+                    known.pop(row.id, None)
+                else:
+                    known[row.id] = row
+
+        await self._channel.send_texts(frames())
+        await asyncio.sleep(0)
 
 
-async def _open(source: Source, revision: int | None) -> _Feed:
-    viewer, backing = source.viewer, source.backing
+def _shown(source: Source, events: list[Event], known: dict[str, Row]) -> list[Event]:
+    """A row that leaves the collection is removed, in the version that was last shown."""
+    shown: list[Event] = []
+    latest: dict[str, Row | None] = {}
+    for event in events:
+        id = event.row.id
+        if source.holds(event.row):
+            shown.append(event)
+            latest[id] = None if event.kind == "remove" else event.row
+        elif last := latest.get(id, known.get(id)):
+            shown.append(Event("remove", last, None))
+            latest[id] = None
+    return shown
+
+
+def _outlook(source: Source) -> Outlook:
+    return source.backing.fingerprint(source.viewer), source.within
+
+
+async def _open(source: Source) -> _Feed:
+    viewer, backing, outlook = source.viewer, source.backing, _outlook(source)
 
     def current() -> Viewer:
         return replace(viewer, rights=viewer.live.authority.rights(viewer.identity))
 
-    fingerprint = backing.fingerprint(viewer)
-    stream, _ = await backing.follow(current, Interest(revision=revision, bookmarks=True))
-    feed = _Feed(fingerprint, stream, stream.revision)
+    listing = await backing.list(viewer, Query(), (*source.within, *backing.watchable(viewer)))
+    stream, _ = await backing.follow(current, Interest(revision=listing.revision))
+    feed = _Feed(source, outlook, stream, {row.id: row for row in listing.page.rows})
     feed.held.enter_context(viewer.live.cluster.held())
     feed.held.callback(stream.close)
     return feed
