@@ -470,3 +470,23 @@ def test_principals_are_found_by_name_and_bound_by_id(team, person):
     body = {"userPrincipalId": found["id"], "roleTemplateId": "read-only", "projectId": team.id}
     assert ok(http.post("/v3/projectroletemplatebindings", json=body))["userId"] == who.id
     assert ok(who.http.post("/v3/principals?action=search", json={"name": team.owner.username}))["data"] == []
+
+
+def test_roles_that_nobody_may_be_bound_to_reach_nobody_another_way(api, unique):
+    def template(**fields):
+        return ok(
+            api.post("/v3/roletemplates", json={"name": unique(), "projectCreatorDefault": True, **fields})
+        )
+
+    locked, misplaced = template(context="project", locked=True), template(context="cluster")
+    project = make_project(api, unique())
+    bindings = ok(api.get("/v3/projectroletemplatebindings", params={"projectId": project}))["data"]
+    assert [each["roleTemplateId"] for each in bindings] == ["project-owner"]
+    refused(
+        api.post("/v3/globalroles", json={"name": unique(), "inheritedClusterRoles": [locked["id"]]}), 422
+    )
+
+    ok(api.put(locked["links"]["self"], json={"roleTemplateIds": [misplaced["id"]]}))
+    refused(api.put(misplaced["links"]["self"], json={"roleTemplateIds": [locked["id"]]}), 422)
+    for each in locked, misplaced:
+        ok(api.delete(each["links"]["self"]))

@@ -26,8 +26,6 @@ from gateway.shapes import without_nulls
 
 DEFAULT_PROJECT = "authz.management.cattle.io/default-project"
 SYSTEM_PROJECT = "authz.management.cattle.io/system-project"
-# How long a reply waits for the reconciler to give its caller their rights in what they have made.
-GRANT_SECONDS = 5
 
 
 def by_project(cluster_id: str, rows: Iterable[Row]) -> dict[str, list[Metadata]]:

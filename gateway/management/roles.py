@@ -75,6 +75,14 @@ class Roles:
     def global_roles(self, names: Iterable[str]) -> list[GlobalRole]:
         return [role for name in sorted(names) if (role := self.state.global_roles.by_id.get(name))]
 
+    def for_creators(self, context: str) -> list[RoleTemplate]:
+        """The templates that whoever makes a `cluster` or a `project` is bound to."""
+        return [
+            each
+            for each in self.state.templates.by_id.values()
+            if getattr(each, f"{context}_creator_default") and each.context == context and not each.locked
+        ]
+
     def closure(self, names: Iterable[str]) -> list[RoleTemplate]:
         """Templates with all that they inherit."""
         found: dict[str, RoleTemplate] = {}

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from gateway.errors import ApiError, invalid_body
 from gateway.management.admission.guard import Guard, Request, fixed, required, unknown
+from gateway.management.grants import granted
 from gateway.management.model import (
     FROM_FLAG,
     Binding,
@@ -72,16 +73,14 @@ def _resolve_subject(request: Request, binding: Binding) -> None:
     )
 
 
-def _check_template(request: Request, name: str, context: str) -> None:
+def check_template(request: Request, name: str, context: str, field: str = "roleTemplateId") -> None:
     template = request.management.state.templates.by_id.get(name)
     if template is None:
-        raise unknown("role template", name, "roleTemplateId")
+        raise unknown("role template", name, field)
     if template.context != context:
-        raise invalid_body(
-            f"the role {name!r} is for a {template.context}, not a {context}", "roleTemplateId"
-        )
+        raise invalid_body(f"the role {name!r} is for a {template.context}, not a {context}", field)
     if template.locked:
-        raise ApiError(422, "InvalidState", f"the role {name!r} is locked", "roleTemplateId")
+        raise ApiError(422, "InvalidState", f"the role {name!r} is locked", field)
 
 
 class GlobalBindingGuard(_BindingGuard[GlobalRoleBinding]):
@@ -106,12 +105,18 @@ class ClusterBindingGuard(_BindingGuard[ClusterRoleTemplateBinding]):
     def check_target(self, request: Request, new: ClusterRoleTemplateBinding) -> None:
         if not request.management.state.is_managed(new.cluster_name):
             raise unknown("managed cluster", new.cluster_name, "clusterId")
-        _check_template(request, new.role_template_name, "cluster")
+        check_template(request, new.role_template_name, "cluster")
 
     async def require_held(self, request: Request, binding: ClusterRoleTemplateBinding) -> None:
         await request.management.escalation.binding(
             request.identity, [binding.role_template_name], binding.cluster_name
         )
+
+    async def written(
+        self, request: Request, old: ClusterRoleTemplateBinding | None, new: ClusterRoleTemplateBinding | None
+    ) -> None:
+        if new and not old:
+            await granted(request.management, [new.subject], new.cluster_name)
 
 
 class ProjectBindingGuard(_BindingGuard[ProjectRoleTemplateBinding]):
@@ -124,10 +129,16 @@ class ProjectBindingGuard(_BindingGuard[ProjectRoleTemplateBinding]):
     def check_target(self, request: Request, new: ProjectRoleTemplateBinding) -> None:
         if not request.management.state.project(new.project_name):
             raise unknown("project", new.project_name, "projectId")
-        _check_template(request, new.role_template_name, "project")
+        check_template(request, new.role_template_name, "project")
 
     async def require_held(self, request: Request, binding: ProjectRoleTemplateBinding) -> None:
         cluster, project = binding.project_name.partition(":")[0], binding.project_name
         await request.management.escalation.binding(
             request.identity, [binding.role_template_name], cluster, project
         )
+
+    async def written(
+        self, request: Request, old: ProjectRoleTemplateBinding | None, new: ProjectRoleTemplateBinding | None
+    ) -> None:
+        if new and not old:
+            await granted(request.management, [new.subject], new.project_name)

@@ -66,7 +66,7 @@ class ClusterGuard(Guard[Cluster]):
             return
         if old is None:
             await ensure_namespace(state.client, new.name)
-            for role in [each for each in state.templates.by_id.values() if each.cluster_creator_default]:
+            for role in management.access.roles.for_creators("cluster"):
                 subject = management.users.as_subject(request.identity.user)
                 await state.cluster_bindings.ensure(
                     f"creator-{role.name}",

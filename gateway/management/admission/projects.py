@@ -1,15 +1,12 @@
 """Guards projects."""
 
-import asyncio
-from contextlib import suppress
-
 from gateway.errors import ApiError, denied, not_allowed
 from gateway.management.admission.guard import Guard, Request, fixed, required, unknown
+from gateway.management.grants import granted
 from gateway.management.kinds import GROUP, ensure_namespace
 from gateway.management.model import Project, backing_namespace
-from gateway.management.projects import GRANT_SECONDS, SYSTEM_PROJECT
+from gateway.management.projects import SYSTEM_PROJECT
 from gateway.management.quotas import CONTAINER_KEYS, QUOTA_KEYS, amounts
-from gateway.management.roles import PROJECT_VERBS, verbs_on
 
 _TOTAL, _DEFAULT = "resourceQuota", "namespaceDefaultResourceQuota"
 
@@ -56,9 +53,7 @@ class ProjectGuard(Guard[Project]):
         if old and not new:
             await management.projects.purge(old.id, management.registry.clusters.get(old.metadata.namespace))
         if new and not old:
-            for role in [
-                each for each in management.state.templates.by_id.values() if each.project_creator_default
-            ]:
+            for role in management.access.roles.for_creators("project"):
                 await management.state.project_bindings.ensure(
                     f"creator-{role.name}",
                     new.status.backing_namespace,
@@ -66,27 +61,7 @@ class ProjectGuard(Guard[Project]):
                     roleTemplateName=role.name,
                     **management.users.as_subject(request.identity.user),
                 )
-            await _creator_granted(request, new)
-
-
-async def _creator_granted(request: Request, project: Project) -> None:
-    """Their rights in the cluster come from the reconciler, and a script's next request needs them."""
-    management, identity = request.management, request.identity
-    held = management.access.roles.rules(management.access.holdings(identity).projects.get(project.id, ()))
-    verbs = verbs_on(held, "projects", PROJECT_VERBS)
-    cluster = management.registry.clusters.get(project.metadata.namespace)
-    if identity.admin or not (verbs and cluster):
-        return
-    with suppress(ApiError, TimeoutError):
-        async with asyncio.timeout(GRANT_SECONDS):
-            authority = (await cluster.wake()).authority
-            await authority.changed.until(
-                lambda: (
-                    authority.rights(identity)
-                    .scope(verbs[0], GROUP, "projects", False)
-                    .allows("", project.name)
-                )
-            )
+            await granted(management, [request.identity.user], new.id)
 
 
 def _require_cluster_right(request: Request, project: Project, verb: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from gateway.errors import ApiError, denied, invalid_body
+from gateway.management.admission.bindings import check_template
 from gateway.management.admission.guard import Guard, Request, fixed, required, unknown
 from gateway.management.builtins import ADJUSTABLE
 from gateway.management.model import GlobalRole, PolicyRule, Role, RoleTemplate
@@ -40,10 +41,13 @@ def _check_role(request: Request, old: Role | None, new: Role, rules: Iterable[P
         raise ApiError(422, "MaxLimitExceeded", f"a role may spell out at most {MAX_RIGHTS} rights", "rules")
 
 
-def _check_templates(request: Request, names: Iterable[str], field: str) -> None:
+def _check_inherited(request: Request, template: RoleTemplate) -> None:
+    field, names = "roleTemplateNames", template.role_template_names
     for name in names:
         if name not in request.management.state.templates.by_id:
             raise unknown("role template", name, field)
+    if any(each.name == template.name for each in request.management.access.roles.closure(names)):
+        raise invalid_body("a role cannot inherit itself, directly or through others", field)
 
 
 def _refuse_builtin(role: Role) -> None:
@@ -56,7 +60,8 @@ class GlobalRoleGuard(Guard[GlobalRole]):
         _check_role(
             request, old, new, [*new.rules, *(r for rules in new.namespaced_rules.values() for r in rules)]
         )
-        _check_templates(request, new.inherited_cluster_roles, "inheritedClusterRoles")
+        for name in sorted({*new.inherited_cluster_roles} - {*(old.inherited_cluster_roles if old else ())}):
+            check_template(request, name, "cluster", "inheritedClusterRoles")
         for role in filter(None, (old, new)):
             request.management.escalation.global_role(request.identity, role)
 
@@ -79,7 +84,7 @@ class RoleTemplateGuard(Guard[RoleTemplate]):
         if new.context not in ("cluster", "project"):
             raise ApiError(422, "InvalidOption", "context must be cluster or project", "context")
         _check_role(request, old, new, new.rules)
-        _check_templates(request, new.role_template_names, "roleTemplateNames")
+        _check_inherited(request, new)
         for template in filter(None, (old, new)):
             request.management.escalation.template(request.identity, template)
 

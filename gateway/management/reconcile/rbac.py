@@ -1,7 +1,6 @@
 """The Kubernetes RBAC that follows from Drover's role bindings in one cluster. No I/O."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
 
 import msgspec
 
@@ -103,16 +102,6 @@ def wanted_rbac(
                     )
                 plan.bind(subject, plan.role(f"{project}-{template}", outside))
     return plan.objects
-
-
-def bindings_in(
-    roles: Roles, cluster_id: str, project_id: str, namespace: str, subjects: set[str]
-) -> list[str]:
-    """The names of the RoleBindings that some subjects get in one namespace of a project."""
-    own = copy(roles)
-    own.by_subject = {each: roles.by_subject[each] for each in subjects & roles.by_subject.keys()}
-    wanted = wanted_rbac(own, cluster_id, {project_id: [Metadata(name=namespace)]}, guarded=True)
-    return [name for _, inside, name in wanted if inside == namespace]
 
 
 def _guard_verbs(rules: list[PolicyRule], releases: bool) -> tuple[str, ...]:

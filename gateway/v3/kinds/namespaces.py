@@ -4,12 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gateway.errors import ApiError
-from gateway.kube.resources import object_id
-from gateway.management.kinds import ROLE_BINDINGS
-from gateway.management.projects import GRANT_SECONDS
-from gateway.management.reconcile.rbac import bindings_in
+from gateway.management.grants import granted
 from gateway.shapes import Object, dig, mapping, text
-from gateway.signals import until
 from gateway.v3.context import PROJECT_KEY, Context
 from gateway.v3.declarations import FIELD_PREFIX, Shape, Where
 from gateway.v3.mapped import Mapped, document
@@ -52,20 +48,11 @@ class Namespaces(Mapped):
         await context.management.projects.admit_namespaces(context.cluster_id, [obj])
 
     async def create(self, context: Context, fields: Object) -> Item:
-        """A member's rights in a new namespace come from the reconciler, and their next request needs them."""
         item, viewer = await super().create(context, fields), await self.viewer(context)
-        project_id, identity, authority = item.fields["projectId"], viewer.identity, viewer.live.authority
-        if not (project_id and identity.local):
-            return item
-        roles, stored = context.management.access.roles, viewer.live.cache.feeds[ROLE_BINDINGS.id].store
-        due = bindings_in(roles, context.cluster_id, project_id, item.id, {identity.user, *identity.groups})
-
-        def granted() -> bool:
-            item.viewer = replace(viewer, rights=authority.rights(identity))
-            visible = self.backing(viewer).allows(item.viewer, "get", "", item.id)
-            return visible and all(stored.table.get(object_id(item.id, name)) for name in due)
-
-        await until([authority.changed, stored.changed], granted, GRANT_SECONDS)
+        identity = viewer.identity
+        if (project_id := item.fields["projectId"]) and identity.local:
+            await granted(context.management, [identity.user, *identity.groups], project_id, item.id)
+            item.viewer = replace(viewer, rights=viewer.live.authority.rights(identity))
         return item
 
     async def _move(self, context: Context, item: Item, input: Object) -> Item:
