@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from bench.rig import objects
 from bench.rig.kube import rule
 from bench.rig.waiting import wait_for
+from gateway.times import format_time
 from tests.people import answers, bind, ok, refused
 from tests.rights import allowed
 from tests.sockets import cached
@@ -143,12 +145,57 @@ def test_an_edit_of_something_else_leaves_the_services_whatever_kubectl_did(
     cached(drover, kube.patch(project.named("v1", "Service", name), {"spec": {"type": "NodePort"}}))
     services = services_of(kube, project, made)
 
-    shown = project.update(made, description="other")["containers"]
+    shown = project.update(made, workloadLabels={"edit": "first"})["containers"]
     project.update(made, containers=[each | {"image": "nginx:2"} for each in shown])
-    project.update(made, description="another")
+    project.update(made, workloadLabels={"edit": "last"})
     assert services_of(kube, project, made) == services
     if len(containers) > 1:
         assert [port["kind"] for port in shown[1]["ports"]] == ["LoadBalancer", "ClusterIP"]
+
+
+@pytest.mark.parametrize("query", ["", "?_replace=true"])
+def test_a_repeated_put_does_not_go_back_to_the_annotations_that_were_read(api, kube, project, unique, query):
+    ports = [{"containerPort": 80, "sourcePort": 8080}]
+    made = workload(project, name := unique(), containers=[container(ports=ports)])
+    secret = project.create("namespacedsecrets", name=name, description="old")
+    secret["description"], made["containers"][0]["ports"][0]["sourcePort"] = "new", 9090
+    for _ in range(3):
+        assert ok(api.put(secret["links"]["self"] + query, json=secret))["description"] == "new"
+        ok(api.put(made["links"]["self"] + query, json=made))
+        assert services_of(kube, project, made)[name]["ports"][0]["port"] == 9090
+
+
+def test_a_workload_takes_over_the_service_that_its_namesake_left(api, kube, project, unique):
+    served = [container(ports=[{"containerPort": 80, "kind": "LoadBalancer", "dnsName": (name := unique())}])]
+    for _ in range(8):
+        made = workload(project, name, containers=served)
+        assert {name: spec["type"] for name, spec in services_of(kube, project, made).items()} == {
+            name: "LoadBalancer"
+        }
+        ok(api.delete(made["links"]["self"]))
+
+
+def test_only_a_renamed_container_keeps_what_v3_does_not_show(kube, project, unique):
+    made = workload(project, unique())
+    stored, hidden = (
+        project.named("apps/v1", "Deployment", made["name"]),
+        {"seLinuxOptions": {"type": "spc_t"}},
+    )
+    kube.patch(stored, {"spec": {"template": {"spec": {"containers": [container(securityContext=hidden)]}}}})
+    for given, kept in (container(name="renamed"), hidden), (container(name="other", image="other"), None):
+        project.update(made, containers=[given])
+        assert kube.get(stored)["spec"]["template"]["spec"]["containers"][0].get("securityContext") == kept
+
+
+def test_each_redeploy_is_a_change(api, project, unique):
+    made = workload(project, unique())
+    stamps = {ok(act(api, made, "redeploy"))["annotations"]["cattle.io/timestamp"] for _ in range(3)}
+    assert len(stamps) == 3
+
+
+def test_ports_that_make_no_service_say_so(api, project, unique):
+    job = project.post("jobs", name=unique(), containers=[container(ports=[{"containerPort": 80}])])
+    assert job.status_code == 201 and "is no job" in job.headers["warning"]
 
 
 @pytest.mark.parametrize("field", ["hostPort", "sourcePort"])
@@ -272,7 +319,9 @@ def test_an_ingress_reaches_a_workload_through_a_service_of_its_own(kube, projec
 
     missing = project.post("ingresses", name="x", rules=rules(workloadIds=[target["id"] + "x"]))
     refused(missing, 422, "InvalidReference")
-    tls = [{"hosts": ["a.test"], "certificateId": f"{project.ns}:cert"}]
+    foreign = project.post("ingresses", name="x", tls=[{"certificateId": "elsewhere:cert"}])
+    refused(foreign, 422, "InvalidReference")
+    tls = [{"hosts": ["*.test"], "certificateId": f"{project.ns}:cert"}]
     made = project.create("ingresses", name=unique(), rules=rules(workloadIds=[target["id"]]), tls=tls)
     assert made["rules"][0]["paths"][0]["workloadIds"] == [target["id"]] and made["tls"] == tls
     ((name, service),) = services_of(kube, project, made).items()
@@ -307,11 +356,20 @@ def test_a_docker_credential_hides_its_password_keeps_it_and_is_given_to_workloa
         assert (
             base64.b64decode(login["auth"]).decode() == "{username}:{password}".format(**login) == logs_in_as
         )
+    renamed = project.api.put(made["links"]["self"], json={"registries": {"other.test": {"username": "you"}}})
+    assert refused(renamed, 422, "MissingRequired")["fieldName"] == "password"
     pulling = workload(project, unique())
     assert "imagePullSecrets" not in pulling
     changed = project.update(pulling, containers=[container(image="registry.test/app:1")])
     assert changed["imagePullSecrets"] == [{"name": made["name"]}]
     refused(project.api.delete(project.url(f"namespacedbasicauths/{made['id']}")), 404)
+
+
+def test_a_project_wide_credential_is_given_to_the_very_next_workload(project, unique):
+    registries = {"wide.test": {"username": "me", "password": "hunter2"}}
+    made = project.create("dockercredentials", name=unique(), registries=registries)
+    pulling = workload(project, unique(), containers=[container(image="wide.test/app")])
+    assert pulling["imagePullSecrets"] == [{"name": made["name"]}]
 
 
 def key_pair():
@@ -390,6 +448,16 @@ def test_a_drain_honours_budgets_says_what_is_left_and_can_be_stopped(api, kube,
     kube.delete(budget)
     wait_for(lambda: project.reload(node)["state"] == "drained", "the drain")
     assert not kube.exists(held)
+
+
+def test_a_drained_node_that_gets_pods_again_is_only_cordoned(api, kube, project, node, ns):
+    assert ok(act(api, node, "drain"))["state"] == "drained"
+    pod = objects.pod(ns, "late", node=node["nodeName"])
+    scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": format_time(time.time() + 2)}
+    kube.create(pod | {"status": pod["status"] | {"conditions": [scheduled]}})
+    wait_for(lambda: project.reload(node)["state"] == "cordoned", "the pod to be noticed")
+    ok(act(api, node, "drain", force=True, gracePeriod=0))
+    wait_for(lambda: project.reload(node)["state"] == "drained", "the second drain")
 
 
 def test_a_drain_evicts_as_the_caller(kube, as_user, user, node, ns):

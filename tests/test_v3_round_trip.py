@@ -371,6 +371,8 @@ def test_a_write_changes_only_what_differs_from_a_read(api, kube, project, uniqu
         after = leaves(kube.get(stored))
         changed = [leaf for leaf in before | after if before.get(leaf) != after.get(leaf)]
         assert len(changed) == 1 and changed[0].endswith(path), changed
+        ok(api.put(url, json=fields))
+        assert leaves(kube.get(stored)) == after
         before = after
     kube.delete(stored)
 

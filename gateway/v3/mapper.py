@@ -76,7 +76,8 @@ def _object(
     decoded = shape.codec.decode(stored, where) if shape.codec else stored
     source = deepcopy(decoded) if shape.codec else stored
     before = {} if creating else _fields(shape, source, where, False)
-    for name, field in shape.fields.items():
+    # Some fields are kept in annotations. A body that has both may have edited only the field, so that comes last.
+    for name, field in sorted(shape.fields.items(), key=lambda item: not _is_annotations(item[1])):
         if field.path is None or not field.writable(creating):
             continue
         if name not in given and not (creating or (replace and not field.write_only)):
@@ -84,10 +85,16 @@ def _object(
         value = field.default if given.get(name) is None else given[name]
         if value != before.get(name) and (value or not field.write_only):
             _put(field, field.path, source, value, where, replace, creating)
+            if _is_annotations(field) and not creating:
+                before = _fields(shape, source, where, False)
     if not shape.codec:
         return source
     encoded: Object = shape.codec.encode(source, stored, where) if source != decoded else stored
     return encoded
+
+
+def _is_annotations(field: Field) -> bool:
+    return (field.path or ())[-1:] == ("annotations",)
 
 
 def _put(
@@ -129,7 +136,10 @@ def _merged(type_: ValueType, old: Any, value: Any, where: Where, replace: bool,
 
 
 def _counterparts(old: list[Object], new: list[Object]) -> list[Object | None]:
-    """The stored element that each given one stands for: by name or, in a list of the same length, by place."""
+    """The stored element that each given one stands for: by name or, in a list of the same length, by place.
+
+    A container with another name and another image is a new one, and inherits nothing.
+    """
     by_name: defaultdict[str, deque[int]] = defaultdict(deque)
     for place, each in enumerate(old):
         if name := text(each.get("name")):
@@ -137,7 +147,10 @@ def _counterparts(old: list[Object], new: list[Object]) -> list[Object | None]:
     places = [named.popleft() if (named := by_name[text(each.get("name"))]) else None for each in new]
     if len(old) == len(new):
         taken = set(places)
-        places = [n if place is None and n not in taken else place for n, place in enumerate(places)]
+        free = {
+            n for n, each in enumerate(new) if n not in taken and each.get("image") == old[n].get("image")
+        }
+        places = [n if place is None and n in free else place for n, place in enumerate(places)]
     return [None if place is None else old[place] for place in places]
 
 

@@ -92,7 +92,7 @@ def _set_containers(given: list[Object] | None, stored: Object | None, where: Wh
         ports = container.get("ports") or []
         if ports != (before := earlier.get(container["name"]) or []):
             for port in ports:
-                _complete_port(port, where, [each.get("hostPort") for each in before])
+                _complete_port(port, where, before)
         notes.append([dict(port) for port in ports if "dnsName" in port])
         for port in ports:
             for key in _PORT_EXTRAS:
@@ -103,18 +103,24 @@ def _set_containers(given: list[Object] | None, stored: Object | None, where: Wh
     return pod
 
 
-def _complete_port(port: Object, where: Where, earlier_host_ports: list[int | None]) -> None:
+def _complete_port(port: Object, where: Where, earlier: list[Object]) -> None:
     kind = port["kind"] = port.get("kind") or ("HostPort" if port.get("hostPort") else "ClusterIP")
     source, protocol = port.get("sourcePort") or 0, port.get("protocol", "TCP").lower()
     if kind == "HostPort":
         # A read shows one number in both fields, so the one that was edited counts.
-        edited = port.get("hostPort") if source in earlier_host_ports else None
-        edited = None if edited in earlier_host_ports else edited
+        shown = [each.get("hostPort") for each in earlier]
+        edited = port.get("hostPort") if source in shown and port.get("hostPort") not in shown else None
         source = port["hostPort"] = edited or source or port.get("hostPort") or port["containerPort"]
         port.pop("dnsName", None)
     else:
         port.pop("hostPort", None)
-        if text(port.get("dnsName")) in ("", *(service_name(where.name, each) for each in PORT_KINDS)):
+        # A default name follows a change of kind.
+        defaults = [
+            name
+            for each in earlier
+            if (name := each.get("dnsName")) == service_name(where.name, text(each.get("kind")))
+        ]
+        if text(port.get("dnsName")) in ("", *defaults):
             port["dnsName"] = service_name(where.name, kind)
     if not port.get("name") and kind in PORT_KINDS:
         port["name"] = f"{port['containerPort']}{protocol}{source}{PORT_KINDS.index(kind)}"

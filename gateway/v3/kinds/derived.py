@@ -10,7 +10,7 @@ from gateway.errors import ApiError
 from gateway.kube.client import MERGE_PATCH
 from gateway.query.fields import NAMESPACE, Field
 from gateway.query.terms import Clause, Op, Term, equals
-from gateway.shapes import Object, dig
+from gateway.shapes import Object, dig, entries
 from gateway.v3.context import Context, visible_rows
 from gateway.v3.mapped import document
 
@@ -68,6 +68,10 @@ async def derive(
 async def _write(objects: Objects, owner: Object, name: str, body: Object, existing: Object | None) -> None:
     namespace = owner["metadata"]["namespace"]
     if existing and _headless(existing) == _headless(body):
+        if selector := dig(existing, "spec", "selector"):
+            body = body | {
+                "spec": body["spec"] | {"selector": dict.fromkeys(selector) | body["spec"]["selector"]}
+            }
         await objects.write("PATCH", namespace, name, encode(body), content_type=MERGE_PATCH)
         return
     if existing:
@@ -81,7 +85,28 @@ async def _write(objects: Objects, owner: Object, name: str, body: Object, exist
         "labels": metadata.get("labels", {}) | {_MARK: "true"},
         "ownerReferences": [reference | {"controller": True}],
     }
-    await objects.write("POST", namespace, "", encode(body | {"metadata": metadata}))
+    try:
+        await objects.write("POST", namespace, "", encode(body | {"metadata": metadata}))
+    except ApiError as error:
+        if error.status != 409 or not await _clear_leftover(objects, owner, name):
+            raise
+        await objects.write("POST", namespace, "", encode(body | {"metadata": metadata}))
+
+
+async def _clear_leftover(objects: Objects, owner: Object, name: str) -> bool:
+    """Delete what an earlier owner of the same name has left for the garbage collector. Whether the name is free."""
+    namespace, kin = owner["metadata"]["namespace"], (owner["kind"], owner["metadata"]["name"])
+    try:
+        found = (await objects.get(namespace, name)).json()["metadata"]
+        owners = entries(found.get("ownerReferences"))
+        if dig(found, "labels", _MARK) != "true" or not any(
+            (each["kind"], each["name"]) == kin and each["uid"] != owner["metadata"]["uid"] for each in owners
+        ):
+            return False
+        await objects.delete(namespace, name, encode({"preconditions": {"uid": found["uid"]}}))
+    except ApiError as error:
+        return error.status == 404
+    return True
 
 
 def _headless(obj: Object) -> bool:

@@ -17,10 +17,16 @@ from msgspec.json import encode
 from gateway.errors import ApiError
 from gateway.kube.client import MERGE_PATCH, with_query
 from gateway.kube.resources import Resource, object_id
+from gateway.query.fields import Field
+from gateway.query.params import Query
+from gateway.query.run import run_query
+from gateway.query.terms import equals
 from gateway.shapes import Object, dig, entries, text
 from gateway.signals import Tasks
+from gateway.times import parse_time
 from gateway.v1.types import Viewer
 from gateway.v3.context import Context, ask
+from gateway.v3.mapped import document
 
 PROGRESS = ("metadata", "annotations", "management.cattle.io/drain")
 ROUND_SECONDS = 1
@@ -30,6 +36,7 @@ _EVICTIONS_AT_ONCE = 10
 _NAMED_PODS = 10
 
 _PODS = Resource("", "v1", "Pod", "pods", namespaced=True)
+_NODE_NAME = Field(("spec", "nodeName"))
 _running = Tasks()
 
 
@@ -46,6 +53,31 @@ def progress(node: Object) -> Progress | None:
         return msgspec.json.decode(text(dig(node, *PROGRESS)), type=Progress)
     except msgspec.DecodeError:
         return None
+
+
+async def undone(viewer: Viewer, node: str, record: Progress) -> bool:
+    """Whether pods have come to a drained node since, as after an uncordon that did not go through /v3."""
+    feed = viewer.live.cache.feeds.get(_PODS.id)
+    if record.state != "drained" or feed is None or not feed.store.loaded:
+        return False
+    page = await run_query(feed.store.table, Query(((equals(_NODE_NAME, [node]),),)))
+    # Those that the drain evicted may be in the cache a moment longer.
+    return any(
+        not _is_static(pod)
+        and _controller(pod) != "DaemonSet"
+        and _scheduled_at(pod) > record.until - LEASE_SECONDS
+        for pod in map(document, page.rows)
+    )
+
+
+def _scheduled_at(pod: Object) -> float:
+    conditions = entries(dig(pod, "status", "conditions"))
+    times = [each.get("lastTransitionTime") for each in conditions if each.get("type") == "PodScheduled"]
+    return max(parse_time(each) or 0 for each in (pod["metadata"]["creationTimestamp"], *times))
+
+
+def _is_static(pod: Object) -> bool:
+    return bool(dig(pod, "metadata", "annotations", "kubernetes.io/config.mirror"))
 
 
 def _named(pods: list[str]) -> str:
@@ -157,7 +189,7 @@ class Drain:
         return [
             pod
             for pod in (await ask(self._viewer, "GET", target))["items"]
-            if not dig(pod, "metadata", "annotations", "kubernetes.io/config.mirror")
+            if not _is_static(pod)
             and not (self._options["ignoreDaemonSets"] and _controller(pod) == "DaemonSet")
         ]
 

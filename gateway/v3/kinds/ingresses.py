@@ -9,7 +9,7 @@ from typing import Any
 from gateway.errors import ApiError, invalid_body
 from gateway.shapes import Object, dig, entries, gather, mapping, text
 from gateway.v3.codecs import CODECS as COMMON
-from gateway.v3.codecs import dump_json, parse_json
+from gateway.v3.codecs import dump_json, local_name, parse_json
 from gateway.v3.context import Context
 from gateway.v3.declarations import FIELD_PREFIX, Codec, Where
 from gateway.v3.kinds.derived import derive
@@ -113,7 +113,7 @@ def _endpoints(ingress: Object, where: Where) -> Iterator[Object]:
                 "addresses": addresses,
                 **(
                     {"port": 443, "protocol": "HTTPS"}
-                    if host in secured
+                    if {host, f"*.{text(host).partition('.')[2]}"} & secured
                     else {"port": 80, "protocol": "HTTP"}
                 ),
                 "hostname": host,
@@ -131,9 +131,15 @@ def _set_port(port: int | str | None, stored: Any, where: Where) -> Object | Non
     return {"number" if type(port) is int else "name": port} if port else None
 
 
+def _set_certificate(id: str | None, stored: Any, where: Where) -> str | None:
+    """A project-wide certificate's id names its backing namespace, and its copy here has the same name."""
+    if not id:
+        return None
+    return id.rpartition(":")[2] if id.startswith(f"{where.cluster}-p-") else local_name(id, where)
+
+
 CODECS = {
-    # A project-wide certificate's id names its backing namespace, and its copy here has the same name.
-    "certificate": Codec(COMMON["neighbour"].decode, lambda id, *_: id.rpartition(":")[2] if id else None),
+    "certificate": Codec(COMMON["neighbour"].decode, _set_certificate),
     "ingress": Codec(_read, _write),
     "backendPort": Codec(lambda stored, _: _port(stored), _set_port),
 }

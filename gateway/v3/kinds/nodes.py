@@ -65,7 +65,9 @@ class Nodes(Mapped):
         self.actions = {
             "cordon": Action(self._cordon, available=self._offered_when("open")),
             "uncordon": Action(self._uncordon, available=self._offered_when("cordoned", "drained")),
-            "drain": Action(self._drain, "nodeDrainInput", available=self._offered_when("open", "cordoned")),
+            "drain": Action(
+                self._drain, "nodeDrainInput", available=self._offered_when("open", "cordoned", "drained")
+            ),
             "stopDrain": Action(self._cordon, available=self._offered_when("draining")),
         }
 
@@ -145,6 +147,13 @@ class Nodes(Mapped):
         """The state of a drain depends on the time, since the process that ran it may be gone."""
         for item in items:
             facts: _Facts = item.entry.facts
+            if (
+                facts.cordoned
+                and facts.drain
+                and item.viewer
+                and await drain.undone(item.viewer, item.entry.name, facts.drain)
+            ):
+                facts = facts._replace(drain=None)
             item.extra |= dict(zip(_STATE, _standing(facts), strict=True)) if facts.cordoned else facts.state
 
     def _offered_when(self, *states: str) -> Callable[[Context, Item], bool]:

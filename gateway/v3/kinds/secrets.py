@@ -158,6 +158,8 @@ def _set_registries(given: Object | None, stored: Any, where: Where) -> str | No
     config, earlier, auths = docker_config(stored), _registries(stored, where), {}
     for host, login in (given or {}).items():
         changed = {key for key in ("auth", "password") if login.get(key) != dig(earlier, host, key)}
+        if host not in earlier and not changed and earlier.keys() - (given or {}).keys():
+            raise invalid("MissingRequired", "password", f"must be given again for the new registry {host}")
         if login == earlier.get(host):
             login = config["auths"][host]
         elif changed == {"auth"}:

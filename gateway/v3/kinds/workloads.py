@@ -1,13 +1,12 @@
 """Workloads: one type over the seven kinds that run pods."""
 
 import hashlib
-import time
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from gateway.query.fields import Field
 from gateway.query.terms import Clause, equals
 from gateway.shapes import Object, dig, entries, gather, mapping, text
-from gateway.times import format_time
 from gateway.v1.types import Methods, Viewer
 from gateway.v3.codecs import CREATOR, dump_json
 from gateway.v3.context import Context
@@ -72,7 +71,7 @@ class Workload(Mapped):
         spec = mapping(dig(obj, *path, "spec"))
         await resolve_node(viewer, spec)
         if before is None or (not fields.get("imagePullSecrets") and self.id != "job"):
-            await add_pull_secrets(viewer, metadata["namespace"], spec, mapping(dig(before, *path, "spec")))
+            await add_pull_secrets(context, metadata["namespace"], spec, mapping(dig(before, *path, "spec")))
         if before is None and self.id not in _JOBS and not _has_selector(obj):
             self._select(obj)
         if before is None and self.id == "statefulSet":
@@ -94,10 +93,14 @@ class Workload(Mapped):
             store(obj, (*place, "metadata", "labels", SELECTOR_LABEL), value)
 
     async def written(self, context: Context, obj: Object, before: Object | None) -> None:
+        essential = _served_ports(obj) != (_served_ports(before) if before else [])
         # Only workloads that were made here, and not the ReplicaSets that inherit their annotations.
         if self.id in _JOBS or not dig(obj, "metadata", "annotations", CREATOR) or owning_workload(obj):
+            if essential and _served_ports(obj):
+                context.call.warn(
+                    "ports make Services only for a workload that was made through /v3 and is no job"
+                )
             return
-        essential = _served_ports(obj) != (_served_ports(before) if before else [])
         earlier = self._services(before) if before else {}
         await derive(context, obj, "service", earlier, self._services(obj), essential)
 
@@ -125,7 +128,8 @@ class Workload(Mapped):
     async def _redeploy(self, context: Context, item: Item, input: Object) -> Item:
         async def change(obj: Object, where: Where) -> Object:
             path = (*template_path(obj), "metadata", "annotations", "cattle.io/timestamp")
-            store(obj, path, format_time(time.time()))
+            # Finer than seconds, so that each call is a change.
+            store(obj, path, datetime.now(UTC).isoformat().replace("+00:00", "Z"))
             return obj
 
         return await self.edit(context, item.id, change)
