@@ -176,6 +176,8 @@ def test_the_collection_is_empty_and_offers_its_actions_with_their_schemas(api):
         (to("Broker/both", address="http"), "http://second"),
         (to("Broker/root", "/init"), "http://h/init"),
         (to("Broker/deep", "x"), "http://h/shop/x"),
+        (to("Broker/deep", "a//b"), "http://h/shop/a//b"),
+        (to("Broker/deep", "../a/./b"), "http://h/a/b"),
         (to("Broker/deep", "?a=1"), "http://h/shop/b?a=1"),
         ({"destination": {"uri": "https://example.com/a?b"}}, "https://example.com/a?b"),
         (

@@ -146,7 +146,15 @@ async def look_up(request: Request, wanted: Wanted) -> Resolved:
     url = text(address.get("url"))
     if not ((parts := split(url)) and parts.scheme and parts.hostname):
         raise refusal("InvalidState", f"{ref.kind} {ref.namespace}/{ref.name} has no address with a host yet")
-    return Resolved(urljoin(url, destination.uri), obj, destination.audience or text(address.get("audience")))
+    return Resolved(_joined(url, destination.uri), obj, destination.audience or text(address.get("audience")))
+
+
+def _joined(url: str, uri: str) -> str:
+    """As Go's ResolveReference. `urljoin` keeps empty segments only in an absolute path, so it is given one."""
+    if urlsplit(uri).path and not uri.startswith("/"):
+        # The dot keeps a leading "//" from being read as a host.
+        uri = f"/.{urlsplit(url).path.rpartition('/')[0]}/{uri}"
+    return urljoin(url, uri)
 
 
 def _address(obj: Object, ref: _Ref) -> Object:
