@@ -65,6 +65,15 @@ def test_the_audit_log_says_who_wrote_and_who_read_a_secret(audited, kube, ns, u
     assert entries[3]["request"] == refusal.headers["x-request-id"]
 
 
+def test_the_audit_log_names_the_secrets_and_fields_of_a_summary(audited, ns):
+    with audited.client() as api:
+        ok(api.post(f"/v1/secrets/{ns}", json={"metadata": {"name": "key"}, "data": {"password": "cA=="}}))
+        reply = ok(api.get(f"/v1/secrets/{ns}?summary=data.password&summaryonly"))
+    assert (reply["data"], reply["summary"][0]["counts"]) == ([], {"cA==": {"total": 1}})
+    [entry] = [entry for entry in audited.entries() if entry.get("secrets") == [f"{ns}/key"]]
+    assert (entry["message"], entry["summary"]) == ("secrets listed", ["data.password"])
+
+
 def test_no_credential_and_no_forged_line_reaches_a_log(audited, unique):
     with audited.client() as api:
         who = make_person(audited, api, unique())

@@ -1,6 +1,7 @@
 """Secrets. The API server's audit log never sees a read from the cache, so Drover's must."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from gateway.cache.row import Row
 from gateway.kube.resources import object_id
@@ -17,10 +18,19 @@ class Secrets(InProjects):
     async def list(
         self, viewer: Viewer, query: Query, within: Sequence[Clause] = (), revision: int = 0
     ) -> Listing:
-        listing = await super().list(viewer, query, within, revision)
-        ids = [row.id for row in listing.page.rows[:_NAMED_IN_AUDIT]]
-        audit.record("secrets listed", cluster=viewer.live.cluster.id, count=listing.page.count, secrets=ids)
-        return listing
+        # A summary gives away values of rows that are not sent, so those are named too.
+        unsent = query.summary_only and bool(query.summary)
+        asked = replace(query, summary_only=False) if unsent else query
+        listing = await super().list(viewer, asked, within, revision)
+        page = listing.page
+        audit.record(
+            "secrets listed",
+            cluster=viewer.live.cluster.id,
+            count=page.count,
+            secrets=[row.id for row in page.rows[:_NAMED_IN_AUDIT]],
+            **({"summary": [*map(str, query.summary)]} if query.summary else {}),
+        )
+        return replace(listing, page=replace(page, rows=[], next_offset=None)) if unsent else listing
 
     async def get(self, viewer: Viewer, namespace: str, name: str) -> Outcome:
         outcome = await super().get(viewer, namespace, name)
