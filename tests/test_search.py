@@ -98,6 +98,8 @@ def test_a_hit_names_its_cluster_and_links_to_its_object(admin, home, east):
         ({"filter": "status.phase=Pending"}, "east:api"),
         ({"filter": ["cluster=local,resourceType=secret", "resourceType!=pod"]}, "east:key local:conf"),
         ({"filter": "resourceType=secret,metadata.name~batch"}, "east:key local:batch"),
+        ({"filter": "cluster contains local"}, "local:conf local:batch local:web"),
+        ({"filter": ["cluster notcontains local", "resourceType contains pod"]}, "east:api east:web"),
         ({"labelSelector": "a=b"}, "east:key"),
         ({"projectsornamespaces": "default"}, ""),
         ({"sort": "metadata.name"}, "east:api local:batch east:conf local:conf east:key east:web local:web"),

@@ -24,7 +24,7 @@ from gateway.v1.types import Viewer
 # The fields that a hit has and its object has not. They are the same throughout a source.
 CLUSTER = Field(("cluster",))
 RESOURCE_TYPE = Field(("resourceType",))
-_CONSTANT = frozenset((CLUSTER, RESOURCE_TYPE))
+_CONSTANT = frozenset((CLUSTER.path, RESOURCE_TYPE.path))
 _NOTHING: Page[Row] = Page([], 0, None, [])
 
 
@@ -51,7 +51,7 @@ class Source:
     problem: str = ""
 
     def constant(self, field: Field) -> str:
-        return self.viewer.live.cluster.id if field == CLUSTER else self.type.id
+        return self.viewer.live.cluster.id if field.path == CLUSTER.path else self.type.id
 
     async def ask(self, query: Query) -> Page[Row]:
         # Listing a type that is held as metadata would load its whole objects.
@@ -94,7 +94,7 @@ Hit = tuple[Callable[[Row], bytes], Row]
 
 async def page_of(sources: list[Source], query: Query) -> tuple[list[Hit], int]:
     """The hits, and how many there are before paging. Ties keep the order of `sources`, then go by id."""
-    mixed = [clause for clause in query.clauses if any(term.field in _CONSTANT for term in clause)]
+    mixed = [clause for clause in query.clauses if any(term.field.path in _CONSTANT for term in clause)]
     if mixed:
         query = replace(query, clauses=tuple(clause for clause in query.clauses if clause not in mixed))
         for source in sources:
@@ -105,9 +105,10 @@ async def page_of(sources: list[Source], query: Query) -> tuple[list[Hit], int]:
 def _settle(clauses: list[Clause], source: Source) -> Iterator[Clause]:
     """What is left of clauses once their terms on the cluster and the type have been decided."""
     for clause in clauses:
-        decided = (term for term in clause if term.field in _CONSTANT)
-        if not any(next(term.test([source.constant(term.field)])) != term.negated for term in decided):
-            yield tuple(term for term in clause if term.field not in _CONSTANT)
+        decided = (term for term in clause if term.field.path in _CONSTANT)
+        texts = ((term, term.field.text(source.constant(term.field)) or "") for term in decided)
+        if not any(next(term.test([text])) != term.negated for term, text in texts):
+            yield tuple(term for term in clause if term.field.path not in _CONSTANT)
 
 
 async def _in_turn(sources: list[Source], query: Query) -> tuple[list[Hit], int]:
@@ -132,7 +133,9 @@ async def _merged(sources: list[Source], query: Query) -> tuple[list[Hit], int]:
     """Each source sorts its own rows, so keys are worked out only for the rows that the merge gets to."""
     assert query.size
     end = query.offset + query.size
-    leading = Query(query.clauses, tuple(key for key in query.sort if key.field not in _CONSTANT), 0, end)
+    leading = Query(
+        query.clauses, tuple(key for key in query.sort if key.field.path not in _CONSTANT), 0, end
+    )
     runs, count, pacer = [], 0, Pacer()
     for number, source in enumerate(sources):
         page = await source.ask(leading)
@@ -159,7 +162,7 @@ def _keyed(
 
 def _key_part(source: Source, key: SortKey) -> Callable[[Row], bytes]:
     read: Callable[[Row], object]
-    if key.field in _CONSTANT:
+    if key.field.path in _CONSTANT:
         read, order = lambda row: source.constant(key.field), Order.TEXT
     else:
         reader = source.feed.store.shaper.reader(source.type.field(source.viewer, key.field))
