@@ -7,9 +7,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 
+import msgspec
 import pytest
 
 from bench.rig.kube import rule
@@ -18,10 +20,12 @@ from bench.rig.objects import named
 from bench.rig.waiting import wait_for
 from gateway.cache.cache import REDISCOVER_SECONDS
 from gateway.cache.catalog import Catalog
-from gateway.cache.reflector import STALL_SECONDS
+from gateway.cache.reflector import STALL_SECONDS, Reflector
 from gateway.cache.row import plain_row
+from gateway.cache.turns import Turns
 from gateway.kube.discovery import Discovery
-from gateway.kube.resources import Resource
+from gateway.kube.resources import Definition, Resource
+from gateway.kube.tables import Listing, Source
 from gateway.pki import LOOPBACK, Authority
 from tests.checked import checked_drover
 from tests.sockets import add, label, outline, shown, subscribe
@@ -143,6 +147,61 @@ def test_new_columns_stop_a_watch_and_show_in_schema_and_rows(drover, api, kube,
         kube.patch(obj, {"spec": {"size": 4}})
         assert socket.expect("change")["data"]["metadata"]["fields"] == ["a", 4]
     bystander("a")
+
+
+def test_rows_follow_a_schema_that_drops_a_field_and_adds_a_default(api, kube, group, ns):
+    type, crd = f"{group}.widget", kube.crd(group, "Widget")
+    kube.create(widget(group, ns, "a"))
+    wait_for(lambda: [row["spec"] for row in rows(api, type)] == [{"size": 3}], "the row")
+    spec = {"type": "object", "properties": {"colour": {"type": "string", "default": "red"}}}
+    patch, schema = versions(crd, "v1"), {"type": "object", "properties": {"spec": spec}}
+    patch["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
+    kube.patch(crd, patch)
+    wait_for(lambda: [row["spec"] for row in rows(api, type)] == [{"colour": "red"}], "the new content")
+
+
+def test_rows_follow_a_schema_that_the_api_server_takes_up_late(monkeypatch):
+    monkeypatch.setattr("gateway.cache.reflector._UPTAKE_SECONDS", 0)
+    specs = iter(["old", "old", "new"])
+
+    class Late(Source):
+        async def pages(self):
+            item = {"metadata": {"name": "a", "resourceVersion": "1"}, "spec": next(specs)}
+            listing = {"metadata": {"resourceVersion": "2"}, "items": [item]}
+            yield msgspec.json.decode(json.dumps(listing), type=Listing)
+
+        async def watch(self, revision, connected):
+            yield await asyncio.Future()
+
+    def source(digest):
+        widgets = Resource("example.com", "v1", "Widget", "widgets", verbs=("list", "watch"))
+        return Late(None, replace(widgets, definition=Definition("uid", (), False, "", digest)))
+
+    async def follow():
+        reflector = Reflector(source(b"old"), 0, Turns(), lambda type_id: False)
+        store = await reflector.ready()
+        reflector.redefine(source(b"new"))
+        assert await store.changed.until(lambda: store.table.get("a").decode(dict)["spec"] == "new", 30)
+        reflector.stop()
+
+    asyncio.run(follow())
+
+
+def test_an_owner_whose_kind_comes_later_is_linked_by_that_kinds_scope(api, kube, group, ns):
+    owner = {"apiVersion": f"{group}/v1", "kind": "Widget", "name": "t", "uid": "1"}
+    url = f"/v1/configmaps/{ns}"
+
+    def owners(obj):
+        return [each["fromId"] for each in obj["metadata"]["relationships"]]
+
+    made = api.post(url, json={"metadata": {"name": "c", "ownerReferences": [owner]}}).json()
+    assert owners(made) == owners(api.get(url).json()["data"][0]) == [f"{ns}/t"]
+    kube.crd(group, "Widget", namespaced=False)
+    kube.create(named(f"{group}/v1", "Widget", "t"))
+    [row] = wait_for(lambda: rows(api, f"{group}.widget"), "the owner")
+    assert [each["toId"] for each in row["metadata"]["relationships"]] == [f"{ns}/c"]
+    assert owners(api.get(url).json()["data"][0]) == ["t"]
+    assert owners(api.patch(f"{url}/c", content='{"data": {"a": "1"}}').json()) == ["t"]
 
 
 def test_an_edit_that_changes_no_column_leaves_a_watch_running(drover, kube, group, ns):

@@ -163,7 +163,10 @@ class Cache:
         groups, self.discovery = self.discovery.groups, discovery
         if self.started and resources == self.resources and discovery.groups == groups:
             return
-        self.resources = resources
+        known, self.resources = self.resources, resources
+        for id, resource in resources.items():
+            if id not in known or known[id].namespaced != resource.namespaced:
+                self._relink(resource)
         for id in [id for id in self.feeds if id not in resources or "list" not in resources[id].verbs]:
             feed = self.feeds.pop(id)
             feed.stop()
@@ -176,6 +179,20 @@ class Cache:
                 self._add(resource)
         self.started = True
         self.redefined.fire()
+
+    def _relink(self, resource: Resource) -> None:
+        """Rows that named an object of this kind before it was served could only guess at its scope."""
+        misled = {
+            (kinship.type, id)
+            for target, referrers in self.relations.referring_to(resource.id).items()
+            if ("/" in target) != resource.namespaced
+            for kinship, ids in referrers.items()
+            for id in ids
+        }
+        for type_id, id in misled:
+            store = self.feeds[type_id].store
+            if row := store.table.get(id):
+                store.put(store.shaper.relinked(row))
 
     def _add(self, resource: Resource) -> Feed:
         source = Source(self._client, resource, metadata_only=resource.id in _METADATA_ONLY)

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
+from msgspec.json import decode
 
 from gateway.cache.row import Row
 from gateway.kube.discovery import Discovery
@@ -43,8 +45,20 @@ class _Column(Struct, rename="camel"):
 class _Version(Struct, rename="camel"):
     name: str
     served: bool = True
+    storage: bool = False
     additional_printer_columns: tuple[_Column, ...] = ()
-    schema: _Validation = field(default_factory=_Validation)
+    schema: Raw = Raw(b"{}")
+
+    def definition(self, uid: str, stored_schema: bytes) -> Definition:
+        root = decode(self.schema, type=_Validation).root
+        return Definition(
+            uid,
+            tuple(PrinterColumn(c.name, c.type, c.json_path) for c in self.additional_printer_columns)
+            or _DEFAULT_COLUMNS,
+            root.properties.status.properties.observed_generation is not None,
+            root.description,
+            sha256(stored_schema + self.schema).digest(),
+        )
 
 
 class _Spec(Struct):
@@ -57,17 +71,9 @@ class CustomResourceDefinition(Struct):
     spec: _Spec
 
     def definitions(self, uid: str) -> dict[str, Definition]:
-        return {
-            version.name: Definition(
-                uid,
-                tuple(PrinterColumn(c.name, c.type, c.json_path) for c in version.additional_printer_columns)
-                or _DEFAULT_COLUMNS,
-                version.schema.root.properties.status.properties.observed_generation is not None,
-                version.schema.root.description,
-            )
-            for version in self.spec.versions
-            if version.served
-        }
+        versions = self.spec.versions
+        stored_schema = b"".join(version.schema for version in versions if version.storage)
+        return {each.name: each.definition(uid, stored_schema) for each in versions if each.served}
 
 
 class _ServiceSpec(Struct):

@@ -9,7 +9,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from cachetools import TTLCache
@@ -38,6 +38,8 @@ FORBIDDEN_BACKOFF_SECONDS = 30
 STALL_SECONDS = 8
 # A watch's refusal comes as its first event, so it counts as working only after a moment.
 _SETTLE_SECONDS = 0.25
+# The API server takes up a changed CRD a moment after it has stored it, and gives no sign of that.
+_UPTAKE_SECONDS = 2
 # An outage fails all of a cluster's types in the same words, which are logged once.
 _reported: TTLCache[tuple[str, str], None] = TTLCache(1024, ttl=60)
 
@@ -65,6 +67,8 @@ class Reflector:
         self._used_at = float("-inf")
         self._nudged = Signal()
         self._poll_due = False
+        # Until a list after this moment, rows may follow the CRD's former schema.
+        self._uptake_at: float | None = None
         # A cancelled run may still be tidying up when the next is started.
         self._running = asyncio.Lock()
         self._task = asyncio.create_task(self._run())
@@ -103,6 +107,8 @@ class Reflector:
         """
         self.stop()
         self.store.log.close()
+        if self.resource.definition not in (None, source.resource.definition):
+            self._uptake_at = time.monotonic() + _UPTAKE_SECONDS
         self.source, self.columns = source, None
         self._polled = "watch" not in source.resource.verbs
         self._task = asyncio.create_task(self._run())
@@ -166,7 +172,7 @@ class Reflector:
                     # The back-off stays: where every watch is refused, it is all that paces the lists.
                     relist = False
                     continue
-                relist = await self._history_rewound() or await self._watch()
+                relist = await self._history_rewound() or await self._watch_and_reread()
                 if not relist and (time.monotonic() - began > 1 or not store.lost_since):
                     backoff = 0
                     continue
@@ -216,6 +222,17 @@ class Reflector:
             return False
         listing, _ = await replace(self.source, metadata_only=True).page(1)
         return revision_of(listing.metadata.resource_version) < self.store.revision
+
+    async def _watch_and_reread(self) -> bool:
+        """`_watch`, broken off for a second list if the first may have come too soon after a change of the CRD."""
+        if self._uptake_at is None:
+            return await self._watch()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._uptake_at - time.monotonic()):
+                return await self._watch()
+        await self._list()
+        self._uptake_at = None
+        return False
 
     async def _watch(self) -> bool:
         """Follow one watch to its end. True if the columns have changed, so that a list is due."""
@@ -305,11 +322,12 @@ class Reflector:
         if old and old.uid != metadata.get("uid", ""):
             changes.append(Change(old, old, gone=True))
             old = None
-        if (
-            old
-            and shaper is store.shaper
-            and 0 < old.revision == revision_of(metadata.get("resourceVersion"))
-        ):
+        revision = revision_of(metadata.get("resourceVersion"))
+        unwritten = old and shaper is store.shaper and 0 < old.revision == revision
+        if old and unwritten and self._uptake_at is None:
             return old
-        changes.append(Change(old, row := shaper.row(item)))
+        row = shaper.row(item)
+        if old and unwritten and row.json() == old.json():
+            return old
+        changes.append(Change(old, row))
         return row

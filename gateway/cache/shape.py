@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from msgspec.json import encode
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from gateway.cache.cells import Cells
 from gateway.cache.packing import Packer
@@ -15,6 +15,9 @@ from gateway.kube.resources import Resource, object_id
 from gateway.kube.tables import Columns, Item, revision_of
 from gateway.query.columns import Reader
 from gateway.query.fields import Field
+from gateway.query.selectors import selected_fields
+from gateway.query.values import Order
+from gateway.shapes import Object
 from gateway.state.payloads import PAYLOADS
 from gateway.state.references import Reference, references
 from gateway.state.summary import annotate_conditions, displayed, summarize
@@ -32,6 +35,10 @@ _PAYLOAD_GROWTH = 10
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
+def is_unshown(resource: Resource, obj: Object) -> bool:
+    return resource.id == "secret" and obj.get("type") == UNSHOWN_SECRET
+
+
 class Shaper:
     def __init__(self, resource: Resource, columns: Columns, cluster_scoped: Callable[[str], bool]) -> None:
         self.resource = resource
@@ -41,17 +48,20 @@ class Shaper:
         self._payload = PAYLOADS.get(resource.id)
         self._cluster_scoped = cluster_scoped
         # The pods of one workload declare the same relationships, and share them.
-        self._edges = lru_cache(maxsize=512)(lambda declared: tuple(map(self._edge, declared)))
+        self._shared = lru_cache(maxsize=512)(lambda declared, scopes: tuple(map(self._edge, declared)))
 
     def reader(self, field: Field) -> Reader:
-        return reader(field, self._cells)
+        readers = [reader(each, self._cells) for each in selected_fields(self.resource.id, field)]
+        if len(readers) == 1:
+            return readers[0]
+        return Reader(lambda row: next(filter(None, (each.read(row) for each in readers)), None), Order.TEXT)
 
     def row(self, item: Item, stored: bool = True) -> Row:
         """Uses up `item`. A row that is not `stored` serves one reply, and is not compressed."""
         resource, obj = self.resource, item.object
         group, kind = resource.group, resource.kind
         metadata = obj["metadata"] = obj.get("metadata") or {}
-        if resource.id == "secret" and obj.get("type") == UNSHOWN_SECRET:
+        if is_unshown(resource, obj):
             obj.pop("data", None)
         if resource.id == "secret" and "data" not in obj:
             # This annotation repeats the content that was left out on purpose.
@@ -63,7 +73,7 @@ class Shaper:
         state = summarize(group, kind, obj)
         shown = standing(state, displayed(group, kind, state, item.cells).name if item.cells else state.name)
         cells, moments = self._cells.store(obj, item.cells, dates=stored) if item.cells else (b"", ())
-        edges = self._edges(references(group, kind, obj))
+        edges = self._edges(obj)
         annotate_conditions(group, kind, obj)
         held = self._payload
         payload = obj["data"].pop(held.key).encode() if held and held.of(obj) else b""
@@ -106,6 +116,15 @@ class Shaper:
             payload=payload,
             kilobytes=kilobytes,
         )
+
+    def relinked(self, row: Row) -> Row:
+        """The row with its relationships as the types' scopes now have them."""
+        return replace(row, edges=self._edges(row.decode(dict)))
+
+    def _edges(self, obj: Object) -> tuple[Edge, ...]:
+        declared = references(self.resource.group, self.resource.kind, obj)
+        # An owner's kind may come later, or come back with another scope, so its scope is part of the key.
+        return self._shared(declared, tuple([self._cluster_scoped(r.type) for r in declared if r.inbound]))
 
     def _edge(self, reference: Reference) -> Edge:
         return _shared_edge(reference, self._cluster_scoped(reference.type))

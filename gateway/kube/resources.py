@@ -23,6 +23,8 @@ class Definition:
     columns: tuple[PrinterColumn, ...]
     has_observed_generation: bool
     description: str
+    # Of the schemas by which the API server prunes and defaults the objects that it reads.
+    digest: bytes
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ class Field(msgspec.Struct, frozen=True, cache_hash=True):
     elements: bool = False
     # Gives a row's value where the row does not hold it. Equal lookups must give the same, for ever.
     lookup: Callable[[Any], str | None] | None = None
+    # Named in a field selector, where some types give the path another meaning.
+    selected: bool = False
 
     def __str__(self) -> str:
         """As summaries name it: an index, or a key that is not one word, goes in brackets."""

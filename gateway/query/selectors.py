@@ -3,7 +3,7 @@
 import re
 
 from gateway.errors import bad_request
-from gateway.query.fields import label_field, parse_field
+from gateway.query.fields import Field, label_field, parse_field
 from gateway.query.terms import Op, Term, equals
 
 _KEY = r"(?:[a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
@@ -21,8 +21,12 @@ _REQUIREMENT = re.compile(
 )
 _FIELD_REQUIREMENT = re.compile(r"([^=!,]++)(==?|!=)((?:[^\\,=]|\\[\\,=])*+)(?:,|\Z)")
 
-# Field selectors use the object's own names; /v1 moves `type` aside, and `source` is shorthand.
-_FIELD_ALIASES = {"type": "_type", "source": "source.component"}
+# Kubernetes' field labels that are not paths, by type. Each reads the first of these paths that has a value.
+_FIELD_LABELS: dict[str, dict[str, tuple[str, ...]]] = {
+    "source": {"event": ("source.component", "reportingComponent")},
+    "spec.host": {"pod": ("spec.nodeName",)},
+    "status.successful": {"batch.job": ("status.succeeded",)},
+}
 
 
 def parse_label_selector(text: str) -> tuple[Term, ...]:
@@ -48,8 +52,16 @@ def parse_field_selector(text: str) -> tuple[Term, ...]:
         path, value = match[1].strip(), re.sub(r"\\(.)", r"\1", match[3])
         # Kubernetes leaves false and 0 out of objects, yet selects by them.
         values = [value, ""] if value in ("false", "0") and not path.startswith("metadata.") else [value]
-        terms.append(equals(parse_field(_FIELD_ALIASES.get(path, path)), values, match[2] == "!="))
+        # Field selectors use the object's own names, and /v1 moves `type` aside.
+        field = Field(parse_field("_type" if path == "type" else path).path, selected=path in _FIELD_LABELS)
+        terms.append(equals(field, values, match[2] == "!="))
     return tuple(terms)
+
+
+def selected_fields(type_id: str, field: Field) -> list[Field]:
+    """What a field stands for in one type: the first of these that has a value."""
+    paths = _FIELD_LABELS[str(field)].get(type_id, ()) if field.selected else ()
+    return [*map(parse_field, paths)] or [field]
 
 
 def _requirements(pattern: re.Pattern[str], text: str, what: str) -> list[re.Match[str]]:
