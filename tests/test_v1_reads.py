@@ -373,11 +373,27 @@ def test_following_next_gives_every_row_once(get, paging):
         ("pods", "fieldSelector", "status.phase!=Running,metadata.namespace=beta"),
         ("secrets", "fieldSelector", "type=kubernetes.io/tls"),
         ("nodes", "fieldSelector", "spec.unschedulable=false"),
+        ("batch.jobs", "fieldSelector", "status.successful=1"),
+        ("batch.jobs", "fieldSelector", "status.successful=0"),
     ],
 )
 def test_selectors_select_what_they_do_in_kubernetes(get, kube, plural, parameter, selector):
-    expected = [id_of(obj) for obj in kube.list(*KINDS[plural], **{parameter: selector})]
+    kind = (KINDS | {"batch.jobs": ("batch/v1", "Job")})[plural]
+    expected = [id_of(obj) for obj in kube.list(*kind, **{parameter: selector})]
     assert ids(get(f"/v1/{plural}?{parameter}={quote(selector)}")) == expected != []
+
+
+def test_a_page_may_be_sized_by_limit(get):
+    assert ids(get("/v1/pods?limit=2&page=2")) == ids(get("/v1/pods"))[2:4]
+
+
+def test_a_computed_type_is_reshaped_like_any_other(get):
+    url = "/v1/management.cattle.io.clusters"
+    [cluster] = get(f"{url}?include=spec&exclude=spec.description&checkPermissions=pod")["data"]
+    assert cluster.keys() == {"id", "type", "links", "actions", "spec", "resourcePermissions"}
+    assert cluster["spec"].keys() == {"displayName", "internal"}
+    assert "list" in cluster["resourcePermissions"]["pod"]
+    assert "status" not in get(f"{url}/local?exclude=status")
 
 
 def test_every_format_holds_the_same_collection(ask, get):

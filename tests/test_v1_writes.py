@@ -13,7 +13,7 @@ from bench.rig.kube import RBAC, rule
 from bench.rig.objects import named
 from bench.rig.waiting import wait_for
 from tests.custom_kinds import followed, kinds
-from tests.people import answers
+from tests.people import answers, ok, refused
 from tests.rights import allowed
 
 MERGE = {"Content-Type": "application/merge-patch+json"}
@@ -133,6 +133,19 @@ def test_any_field_of_a_new_type_sorts_and_filters_by_value(api, things, ns):
         assert names(api, f"{things}/{ns}", filter=f"spec.deep.{key}>{low}") == ["n0"]
 
 
+def test_a_field_label_has_its_meaning_only_in_its_own_type(api, things, ns):
+    def selected(url, selector, body):
+        ok(api.post(f"{url}/{ns}", json={"metadata": {"name": ns}} | body))
+        return names(api, f"{url}/{ns}", fieldSelector=selector) == [ns]
+
+    assert selected(things, "source=a,spec.host=b", {"source": "a", "spec": {"host": "b"}})
+    assert selected("/v1/pods", "spec.host=b", {"spec": objects.pod(ns, "p", node="b")["spec"]})
+    assert selected(
+        "/v1/events", "source=a", {"involvedObject": {"namespace": ns}, "reportingComponent": "a"}
+    )
+    ok(api.delete(f"/v1/pods/{ns}/{ns}?gracePeriodSeconds=0"))
+
+
 def test_a_field_may_hold_another_type_in_each_object(api, things, ns):
     create_things(
         api, things, ns, [{"a": value} for value in ({"b": 1}, [{"b": 1}, 2, [3]], "b", 2**63 - 1, True)]
@@ -219,6 +232,55 @@ def test_a_dry_run_writes_nothing(api, kube, config, ns, method):
     } == {"c": {"a": "1"}}
 
 
+def test_a_dry_run_is_refused_where_the_write_would_happen(api, kube, ns, person):
+    someone, preferences = person("user"), "/v1/userpreferences/any"
+    ok(someone.http.put(preferences, json={"data": {"theme": "dark"}}))
+    config = named("v1", "ConfigMap", "new", ns)
+    password = {"spec": {"userID": someone.id, "newPassword": "another long password"}}
+    for client, method, url, body in (
+        (api, "POST", "/v1/management.cattle.io.clusters/local?action=apply&", {"yaml": json.dumps(config)}),
+        (api, "POST", "/v1/ext.cattle.io.passwordchangerequests?", password),
+        (api, "POST", "/v1/ext.cattle.io.kubeconfigs?", {"spec": {"clusters": ["local"]}}),
+        (someone.http, "PUT", f"{preferences}?", {"data": {}}),
+        (someone.http, "DELETE", f"{preferences}?", {}),
+    ):
+        assert "no dry run" in refused(client.request(method, f"{url}dryRun=All", json=body), 400)["message"]
+    refused(someone.http.request("DELETE", preferences, json={"dryRun": ["All"]}), 400)
+    assert not kube.exists(config)
+    assert ok(someone.http.get(preferences))["data"] == {"theme": "dark"}
+
+
+@pytest.mark.parametrize("key", ["uid", "resourceVersion"])
+def test_a_delete_of_a_management_type_keeps_to_its_preconditions(api, unique, key):
+    body = {"metadata": {"name": unique("role")}, "displayName": "Role", "context": "project"}
+    role = ok(api.post("/v1/management.cattle.io.roletemplates", json=body))
+    url = role["links"]["self"]
+    for each in url, "/v1/management.cattle.io.clusters/local":
+        refused(api.request("DELETE", each, json={"preconditions": {key: "1"}}), 409, "Conflict")
+    ok(api.request("DELETE", url, json={"preconditions": {key: ok(api.get(url))["metadata"][key]}}))
+    refused(api.get(url), 404)
+
+
+def test_a_put_keeps_the_data_of_a_secret_that_is_sent_without_it(api, kube, ns):
+    hidden = {"type": "drover.cattle.io/credential", "data": {"token": "dA=="}}
+    secret, url = kube.create(named("v1", "Secret", "s", ns) | hidden), f"/v1/secrets/{ns}/s"
+    for added in {}, {"more": "bQ=="}:
+        shown = ok(api.get(url))
+        assert "data" not in shown
+        assert "data" not in ok(api.put(url, json=shown | ({"data": added} if added else {})))
+        assert kube.get(secret)["data"] == hidden["data"] | added
+
+
+@pytest.mark.parametrize(("kind", "headers"), [("Secret", {}), ("ConfigMap", {}), ("ConfigMap", MERGE)])
+def test_a_patch_made_from_a_read_keeps_a_helm_release(api, kube, ns, kind, headers):
+    release, url = kube.create(helm_release(ns, "r", kind)), f"/v1/{kind}/{ns}/r"
+    for query in "excludeValues=data", "includeHelmData=true":
+        ok(api.patch(url, content=api.get(f"{url}?{query}").content, headers=headers))
+        assert kube.get(release)["data"] == release["data"]
+    ok(api.patch(url, content=json.dumps({"data": {"release": None}}), headers=headers))
+    assert "data" not in kube.get(release)
+
+
 def test_each_kind_of_patch_works_and_needs_only_the_right_to_patch(kube, config, ns, user, as_user):
     kube.grant(user, [rule("patch", "configmaps")], ns)
     allowed(as_user, "patch", "configmap", ns)
@@ -294,7 +356,17 @@ def test_a_bad_write_is_refused_with_its_cause_and_changes_nothing(api, kube, co
         ),
         ("PATCH", config, "nonsense", 422, "invalid JSON"),
         ("DELETE", f"{config}?gracePeriodSeconds=soon", "", 400, "whole number"),
+        ("DELETE", f"{config}?gracePeriodSeconds={'9' * 23}", "", 400, "gracePeriodSeconds"),
+        ("DELETE", config, {"gracePeriodSeconds": 10**23}, 422, "gracePeriodSeconds"),
+        ("DELETE", config, {"gracePeriodSeconds": "0"}, 422, "gracePeriodSeconds"),
+        ("DELETE", config, {"dryRun": "All"}, 422, "dryRun"),
+        ("DELETE", config, {"preconditions": {"uid": 1}}, 422, "preconditions.uid"),
         ("DELETE", config, {"preconditions": {"uid": "other"}}, 409, "precondition"),
+        ("DELETE", f"{config}/anything", "", 405, "link"),
+        ("DELETE", f"{config}?link=anything", "", 405, "link"),
+        ("PATCH", f"{config}/status", {"data": {"a": "2"}}, 405, "link"),
+        ("PATCH", f"{config}?{'exclude=a&' * 65}", {"data": {"a": "2"}}, 400, "at most 64"),
+        ("DELETE", f"{config}?checkPermissions={'pod,' * 65}", "", 400, "at most 64"),
     ]
     for method, url, body, status, cause in bad:
         error = api.request(method, url, content=json.dumps(body) if isinstance(body, dict) else body).json()

@@ -104,7 +104,7 @@ def _window(params: Params) -> tuple[int, int | None]:
         if not INTEGER.fullmatch(token) or int(token) < 0:
             raise bad_request("`continue` must be the value that the previous page gave")
         return int(token), size
-    return ((_positive(params, "page") or 1) - 1) * (page_size or 0), size
+    return ((_positive(params, "page") or 1) - 1) * (page_size or size or 0), size
 
 
 def _positive(params: Params, name: str) -> int | None:

@@ -1,38 +1,62 @@
 """Turns the body and parameters of a /v1 write into what Kubernetes expects."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
 
 from gateway.apispec.call import Call
 from gateway.cache.shape import COMPUTED, RESERVED
 from gateway.errors import bad_request, invalid_body
 from gateway.kube.resources import Resource, object_id
+from gateway.query.params import INTEGER
 from gateway.shapes import dig, mapping
 from gateway.state.summary import strip_conditions
 
 _WRITE_OPTIONS = ("dryRun", "fieldManager", "fieldValidation", "force")
 
 
+class _Preconditions(Struct, rename="camel", omit_defaults=True):
+    uid: str | None = None
+    resource_version: str | None = None
+
+
+class DeleteOptions(Struct, rename="camel", omit_defaults=True):
+    """Checked here, because the API server answers a field of the wrong type with a 500."""
+
+    dry_run: list[str] | None = None
+    grace_period_seconds: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    orphan_dependents: bool | None = None
+    preconditions: _Preconditions | None = None
+    propagation_policy: str | None = None
+
+
 def write_options(call: Call) -> dict[str, Any]:
     return {name: call.params[name] for name in _WRITE_OPTIONS if name in call.params}
 
 
-async def delete_options(call: Call) -> dict[str, Any]:
+async def delete_options(call: Call) -> DeleteOptions:
     """Kubernetes ignores the query when there is a body, so both are merged here."""
-    given = await call.document()
-    names = ("dryRun", "gracePeriodSeconds", "orphanDependents", "preconditions", "propagationPolicy")
-    options = {name: given[name] for name in names if name in given}
+    try:
+        options = msgspec.convert(await call.document(), DeleteOptions)
+    except msgspec.ValidationError as error:
+        raise invalid_body(f"cannot read the DeleteOptions: {error}") from error
     if "dryRun" in call.params:
-        options["dryRun"] = call.params["dryRun"]
+        options.dry_run = call.params["dryRun"]
     if policy := call.param("propagationPolicy"):
-        options["propagationPolicy"] = policy
+        options.propagation_policy = policy
     if orphan := call.param("orphanDependents"):
-        options["orphanDependents"] = orphan.lower() not in ("false", "0")
+        options.orphan_dependents = orphan.lower() not in ("false", "0")
     if grace := call.param("gracePeriodSeconds"):
-        try:
-            options["gracePeriodSeconds"] = int(grace)
-        except ValueError:
-            raise bad_request("gracePeriodSeconds must be a whole number") from None
+        if not INTEGER.fullmatch(grace):
+            raise bad_request("gracePeriodSeconds must be a whole number of at most 18 digits")
+        options.grace_period_seconds = int(grace)
     return options
+
+
+async def asks_for_dry_run(call: Call) -> bool:
+    """Uses up the body of a DELETE."""
+    return bool((await delete_options(call)).dry_run) if call.method == "DELETE" else "dryRun" in call.params
 
 
 def _addressed(obj: dict[str, Any], resource: Resource, namespace: str) -> str:

@@ -23,12 +23,13 @@ from gateway.management.kinds import GROUP
 from gateway.management.service import Management
 from gateway.query.table import Table
 from gateway.signals import Signal
-from gateway.v1.bodies import delete_options, write_options
+from gateway.v1.bodies import write_options
 from gateway.v1.computed import Computed, table_of
 from gateway.v1.kubetype import KubeType
 from gateway.v1.links import VERB_OF_LINK, template
 from gateway.v1.render import Renderer
 from gateway.v1.types import Action, Enter, Methods, Outcome, Viewer, methods_for
+from gateway.v1.writes import send_delete
 
 
 class _Import(msgspec.Struct, rename="camel"):
@@ -40,6 +41,7 @@ class Clusters(Computed):
     """For Drover's users in the local cluster, every cluster that they may see. Otherwise this one, as `local`."""
 
     queryable = True
+    honours_dry_run = True
 
     def __init__(self, management: Management, enter: Enter) -> None:
         super().__init__("management.cattle.io.cluster")
@@ -120,7 +122,7 @@ class Clusters(Computed):
             raise not_allowed("an attached cluster comes from --attach, and changes only with that file")
         objects, options = self.objects(viewer), write_options(call)
         if call.method == "DELETE":
-            await objects.delete("", name, dry_run=bool((await delete_options(call)).get("dryRun")))
+            await send_delete(call, objects, "", name)
             return Outcome(None, 204)
         if call.method == "PATCH":
             written = await objects.write(

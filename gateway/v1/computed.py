@@ -80,8 +80,6 @@ class Computed(Declared):
     batch_seconds = 0.0
     # Any id fetches its one row.
     single = False
-    # Its collection takes list parameters and has a count.
-    queryable = False
 
     @abstractmethod
     def compute(self, viewer: Viewer) -> Table[Row]: ...

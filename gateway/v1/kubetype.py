@@ -50,6 +50,9 @@ class _Derived:
 
 
 class KubeType(Type):
+    queryable = True
+    honours_dry_run = True
+
     def __init__(self, resource: Resource, cache: Cache, description: Callable[[Resource], str]) -> None:
         super().__init__(resource.id, resource.plural_name, resource.namespaced)
         self.resource = resource

@@ -19,6 +19,7 @@ from gateway.v1.render import Renderer
 from gateway.v1.types import Type, Viewer
 
 MAX_PATHS = 64
+_PATH_PARAMETERS = ("include", "exclude", "excludeValues")
 _MANAGED_FIELDS = ["metadata", "managedFields"]
 _CHECKED_VERBS = ("create", "update", "delete", "list", "get", "watch", "patch")
 
@@ -26,20 +27,30 @@ Edit = Callable[[Object, Row], None]
 Path = list[str]
 
 
+def check_bounds(call: Call) -> None:
+    """Comes before anything is done, so that a refusal never follows a write."""
+    for name, values in call.params.items():
+        named = values[0].split(",") if name == "checkPermissions" else values
+        if len(named) > MAX_PATHS and name in (*_PATH_PARAMETERS, "checkPermissions"):
+            raise bad_request(f"`{name}` may name at most {MAX_PATHS} things")
+
+
 async def presenter(
     call: Call, viewer: Viewer, type: Type, listed: Sequence[Row] = ()
 ) -> Callable[[Sequence[Row]], list[bytes]]:
     """Encodes rows as the request asks. Only those that are `listed` can have associated data."""
-    if not isinstance(type, KubeType):
+    if not type.queryable:
         return Renderer(viewer, type).rows
-    included, excluded, blanked = (_paths(call, name) for name in ("include", "exclude", "excludeValues"))
+    included, excluded, blanked = (_paths(call, name) for name in _PATH_PARAMETERS)
     render = Renderer(viewer, type, managed_fields=_MANAGED_FIELDS not in excluded).rows
     edits: list[Edit] = []
     payload = PAYLOADS.get(type.id)
     if payload and call.param(payload.parameter) == "true":
         edits.append(partial(_add_payload, payload))
-    if call.param("includeAssociatedData") == "true" and (
-        associate := await associator(viewer, type, listed)
+    if (
+        call.param("includeAssociatedData") == "true"
+        and isinstance(type, KubeType)
+        and (associate := await associator(viewer, type, listed))
     ):
         edits.append(partial(_add_associated, associate))
     if included:
@@ -47,7 +58,7 @@ async def presenter(
     edits += [partial(_drop, path) for path in excluded if path != _MANAGED_FIELDS]
     edits += [partial(_blank, path, payload) for path in blanked]
     if checked := call.param("checkPermissions"):
-        names = _bounded(checked.split(","), "checkPermissions")
+        names = checked.split(",")
         kinds = {
             name: kind for name in names if isinstance(kind := viewer.types.find(viewer, name), KubeType)
         }
@@ -67,14 +78,8 @@ async def presenter(
     return present
 
 
-def _bounded(values: Sequence[str], name: str) -> Sequence[str]:
-    if len(values) > MAX_PATHS:
-        raise bad_request(f"`{name}` may name at most {MAX_PATHS} things")
-    return values
-
-
 def _paths(call: Call, name: str) -> list[Path]:
-    return [value.split(".") for value in _bounded(call.params.get(name, ()), name)]
+    return [value.split(".") for value in call.params.get(name, ())]
 
 
 def _keep_only(paths: list[Path], obj: Object, row: Row) -> None:

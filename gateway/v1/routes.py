@@ -7,10 +7,11 @@ from gateway.apispec.replies import SCHEMAS_HEADER, empty, reply, reply_format
 from gateway.auth.authenticator import Caller
 from gateway.errors import bad_request, denied, not_allowed, not_found
 from gateway.kube.resources import object_id
+from gateway.v1.bodies import asks_for_dry_run
 from gateway.v1.directory import Directories
 from gateway.v1.kubetype import KubeType
 from gateway.v1.lists import list_collection
-from gateway.v1.reshape import presenter
+from gateway.v1.reshape import check_bounds, presenter
 from gateway.v1.types import Outcome, Type, Viewer
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -38,11 +39,15 @@ async def serve_v1(
         raise not_found(f"this is not the URL of a {type.id} or of its collection")
     # What follows a namespace and a name is a link. No link has a handler here, and an unknown one gives the object.
     namespace, name, *_ = [*rest, "", ""] if type.namespaced else ["", *rest, ""]
+    if call.method != "GET" and (len(rest) == 3 or call.param("link")):
+        raise not_allowed("a link cannot be written to; subresources are at their Kubernetes URLs")
+    check_bounds(call)
 
     if call.method == "POST" and (action_name := call.param("action")):
         action = (type.resource_actions if name else type.collection_actions).get(action_name)
         if action is None:
             raise denied(f"{type.id} has no action {action_name!r}")
+        await _refuse_dry_run(call, f"the action {action_name}")
         return await action.run(call, viewer, object_id(namespace, name) if name else "")
     if call.method == "GET" and not name and isinstance(type, KubeType) and type.feed is None:
         raise type.unlistable()
@@ -54,6 +59,8 @@ async def serve_v1(
             f"you may not {call.method} {'an object' if name else 'the collection'} of type {type.id}"
         )
     if call.method != "GET":
+        if not type.honours_dry_run:
+            await _refuse_dry_run(call, type.id)
         return await send_outcome(call, viewer, type, await type.write(call, viewer, namespace, name))
     if name:
         return await send_outcome(call, viewer, type, await type.get(viewer, namespace, name))
@@ -68,6 +75,11 @@ async def send_outcome(call: Call, viewer: Viewer, type: Type, outcome: Outcome)
         return empty(call, 204)
     present = await presenter(call, viewer, type)
     return await reply(call, present([outcome.row])[0], outcome.status)
+
+
+async def _refuse_dry_run(call: Call, subject: str) -> None:
+    if await asks_for_dry_run(call):
+        raise bad_request(f"{subject} has no dry run; nothing was done")
 
 
 def _override_method(call: Call) -> None:

@@ -6,7 +6,7 @@ Queries, paging, formats and the socket are written once, above this interface.
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from starlette.responses import Response
 
@@ -143,6 +143,11 @@ class Type(ABC):
     links: dict[str, str] = field(default_factory=dict)
     # A write gets 405, where otherwise it would get 403 for want of a right.
     read_only: bool = False
+
+    # Its collection takes list parameters and has a count.
+    queryable: ClassVar[bool] = False
+    # Its `write` stores nothing when asked for a dry run.
+    honours_dry_run: ClassVar[bool] = False
 
     @abstractmethod
     def methods(self, viewer: Viewer) -> Methods:

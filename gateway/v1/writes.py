@@ -3,6 +3,7 @@
 from msgspec.json import encode
 
 from gateway.apispec.call import Call
+from gateway.cache.shape import is_unshown
 from gateway.clusters.writer import Objects
 from gateway.errors import ApiError
 from gateway.kube.client import APPLY_PATCH, MERGE_PATCH, Reply
@@ -19,12 +20,17 @@ async def send_write(call: Call, objects: Objects, resource: Resource, namespace
     """POST, PUT, PATCH or DELETE, as `call.method` says."""
     method, options = call.method, bodies.write_options(call)
     if method == "DELETE":
-        deletion = await bodies.delete_options(call)
-        return await objects.delete(namespace, name, encode(deletion), bool(deletion.get("dryRun")))
+        return await send_delete(call, objects, namespace, name)
+    payload = PAYLOADS.get(resource.id)
     if method == "PATCH":
         patch_type = _patch_type(call)
-        if patch_type == STRATEGIC_PATCH:
-            bodies.restore(patch := await call.document(), resource, object_id(namespace, name))
+        if patch_type == STRATEGIC_PATCH or (payload and patch_type == MERGE_PATCH):
+            patch = await call.document()
+            if patch_type == STRATEGIC_PATCH:
+                bodies.restore(patch, resource, object_id(namespace, name))
+            # A patch leaves alone what it does not name, and null is its way to remove an entry.
+            if payload and dig(patch, "data", payload.key) is not None:
+                await _keep_payload(objects, payload, patch, namespace, name)
             body = encode(patch)
         else:
             body = await call.body()
@@ -34,9 +40,17 @@ async def send_write(call: Call, objects: Objects, resource: Resource, namespace
         namespace = bodies.for_create(obj, resource, namespace)
     else:
         bodies.for_update(obj, resource, namespace, name)
-        if payload := PAYLOADS.get(resource.id):
+        if is_unshown(resource, obj):
+            stored = (await objects.get(namespace, name)).json()
+            obj["data"] = mapping(stored.get("data")) | mapping(obj.get("data"))
+        elif payload:
             await _keep_payload(objects, payload, obj, namespace, name)
     return await objects.write(method, namespace, name, encode(obj), options)
+
+
+async def send_delete(call: Call, objects: Objects, namespace: str, name: str) -> Reply:
+    options = await bodies.delete_options(call)
+    return await objects.delete(namespace, name, encode(options), bool(options.dry_run))
 
 
 def _patch_type(call: Call) -> str:

@@ -23,7 +23,7 @@ from gateway.management.kinds import OURS, generated_name
 from gateway.management.model import Metadata, Record
 from gateway.management.records import Records
 from gateway.management.service import Management
-from gateway.shapes import without_nulls
+from gateway.shapes import mapping, without_nulls
 
 CREATOR = "field.cattle.io/creatorId"
 
@@ -147,9 +147,14 @@ class ManagedWriter:
     async def delete(self, namespace: str, name: str, options: bytes = b"{}", dry_run: bool = False) -> Reply:
         self._require("delete", namespace, name)
         old = self._read((await self._upstream.get(namespace, name)).json())
+        actual = {"uid": old.metadata.uid, "resourceVersion": old.metadata.resource_version}
+        expected = mapping(msgspec.json.decode(options).get("preconditions"))
+        for key, value in expected.items():
+            if value != actual[key]:
+                raise ApiError(409, "Conflict", f"precondition failed: {key} is {actual[key]}, not {value}")
         request = Request(self.management, self.identity, {}, dry_run)
         await self._guard.delete(request, old)
-        exactly = {"preconditions": {"uid": old.metadata.uid}, "dryRun": ["All"] if dry_run else []}
+        exactly = {"preconditions": expected | {"uid": actual["uid"]}, "dryRun": ["All"] if dry_run else []}
         reply = await self._upstream.delete(namespace, name, encode(exactly), dry_run)
         if dry_run:
             return reply
