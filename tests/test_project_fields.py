@@ -66,6 +66,22 @@ def test_namespaces_follow_a_rename_and_a_move_in_lists_and_live_pages(drover, a
         shows(a, b, c)
 
 
+@pytest.mark.parametrize("negated", [False, True])
+def test_a_live_page_of_a_project_follows_a_namespace_in_and_out(drover, api, world, negated):
+    ok(api.post(f"/v1/configmaps/{world.c}", json={"metadata": {"name": world.tag}}))
+    narrowing = f"projectsornamespaces{'!' * negated}={world.apple.partition(':')[2]}"
+    with subscribe(drover) as socket:
+
+        def holds_it():
+            return socket.expect("page")["data"]["ids"] == [f"{world.c}/{world.tag}"]
+
+        socket.watch("configmap", query=f"{narrowing}&filter=metadata.name={world.tag}", debounceMs=1)
+        assert holds_it() == negated
+        for project, inside in (world.apple, True), (world.zebra, False):
+            ok(api.post(f"/v3/cluster/local/namespaces/{world.c}?action=move", json={"projectId": project}))
+            assert holds_it() == (inside != negated)
+
+
 def test_a_project_that_the_caller_may_not_read_is_missing(drover, api, kube, world, person, user, as_user):
     a, b, c, url = world.a, world.b, world.c, f"/v1/namespaces?{world.query}"
     outsider, listing = person("user"), [rule("list watch", "namespaces")]

@@ -260,6 +260,14 @@ def test_only_the_users_own_write_cuts_the_debounce_short(drover, kube, api, as_
     assert as_user.get("/v1/podtemplates", params={"revision": revision}).json()["data"] == []
 
 
+def test_a_live_page_of_a_type_that_takes_no_query_is_whole_or_refused(socket):
+    for type in "schema", "count", "apiRoot", "userpreference":
+        socket.send(type, query="filter=id=v1")
+        assert socket.failure() == f"a live page of {type} cannot be filtered or sorted"
+    socket.watch("apiRoot", query="")
+    assert sorted(socket.expect("page")["data"]["ids"]) == ["proxy", "v1"]
+
+
 def test_a_live_page_is_sent_again_only_when_it_or_its_count_differs(socket, kube, drover, ns):
     made = {name: add(kube, ns, name, kind="shown") for name in "bcd"}
     cached(drover, made["d"])

@@ -22,7 +22,7 @@ from gateway.query.terms import equals
 from gateway.subscribe.encoding import SharedEncodings
 from gateway.subscribe.messages import CHANGES_MODE, Frames
 from gateway.subscribe.standing import Standing
-from gateway.v1.lists import batches, narrowing
+from gateway.v1.lists import batches, following_projects, names_projects, narrowing
 from gateway.v1.render import Renderer
 from gateway.v1.types import Stream
 
@@ -42,6 +42,9 @@ class Delivery(ABC):
     standing: Standing
     frames: Frames
     send: Send
+
+    async def follow(self) -> tuple[Stream, Sequence[Row]]:
+        return await self.standing.type.follow(self.standing.viewer, self.standing.interest)
 
     @abstractmethod
     async def begin(self, stream: Stream, rows: Sequence[Row]) -> None:
@@ -139,8 +142,19 @@ class LivePage(_Debounced):
         self._selected = [(term,) for term in interest.labels]
         if interest.name:
             self._selected.append((equals(NAME, [interest.name]),))
+        type = self.standing.type
+        if not type.queryable and (
+            query.clauses or query.sort or self._selected or names_projects(self._params)
+        ):
+            raise bad_request(f"a live page of {type.id} cannot be filtered or sorted")
         self._count = -1
         self._shown: dict[str, Row] = {}
+
+    async def follow(self) -> tuple[Stream, Sequence[Row]]:
+        stream, rows = await super().follow()
+        if names_projects(self._params):
+            stream = following_projects(stream, self.standing.viewer)
+        return stream, rows
 
     async def begin(self, stream: Stream, rows: Sequence[Row]) -> None:
         await self.tell(stream)

@@ -82,7 +82,7 @@ class Watch:
         try:
             if interest.revision is not None and request.access:
                 standing.require(request.access)
-            stream, rows = await type.follow(standing.viewer, interest)
+            stream, rows = await delivery.follow()
         except TooOld:
             await self._send([start])
             raise

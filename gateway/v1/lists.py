@@ -16,8 +16,10 @@ from gateway.query.fields import NAME, NAMESPACE, label_field
 from gateway.query.params import INTEGER, Params, Query, first, parse_query
 from gateway.query.terms import Clause, equals
 from gateway.signals import Pacer
+from gateway.v1.following import Following
+from gateway.v1.kubetype import KubeType
 from gateway.v1.reshape import presenter
-from gateway.v1.types import Type, Viewer
+from gateway.v1.types import Stream, Type, Viewer
 
 PROJECT_LABEL = "field.cattle.io/projectId"
 _BATCH_KILOBYTES = 512
@@ -93,6 +95,20 @@ async def narrowing(viewer: Viewer, type: Type, namespace: str, params: Params) 
             names.update(row.name for row in in_projects.page.rows)
         clauses.append((equals(NAME if type.id == "namespace" else NAMESPACE, names, negated=not wanted),))
     return clauses
+
+
+def names_projects(params: Params) -> bool:
+    return "projectsornamespaces" in params or "projectsornamespaces!" in params
+
+
+def following_projects(stream: Stream, viewer: Callable[[], Viewer]) -> Stream:
+    """Also wakes when `narrowing` may find other namespaces in a project."""
+    namespaces = viewer().types.all().get("namespace")
+    if not (isinstance(namespaces, KubeType) and namespaces.feed):
+        return stream
+    changed = namespaces.feed.store.changed
+    signals = changed, viewer().live.authority.changed
+    return Following(stream, signals, lambda: (changed.count, namespaces.sight(viewer())))
 
 
 async def batches(

@@ -4,9 +4,7 @@ No row holds them, since they differ between callers and change without the row.
 of the projects that the caller may read. Equal lookups share a column, and a rename simply makes another.
 """
 
-import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from operator import attrgetter
@@ -15,7 +13,6 @@ from msgspec import structs
 
 from gateway.access.scope import NOTHING, Scope
 from gateway.cache.cache import Cache
-from gateway.cache.cursor import Event
 from gateway.cache.readers import reader
 from gateway.cache.row import Row
 from gateway.cache.store import Store
@@ -28,12 +25,10 @@ from gateway.management.service import Management
 from gateway.query.fields import Field
 from gateway.query.params import Query
 from gateway.query.terms import Clause
-from gateway.signals import Signal
+from gateway.v1.following import Following
 from gateway.v1.kubetype import KubeType
 from gateway.v1.types import Interest, Listing, Stream, Viewer
 
-# Roles change in bursts, and each look at them costs every live page.
-_RECHECK_SECONDS = 0.05
 _DISPLAY_NAME, _CLUSTER_NAME = ("spec", "displayName"), ("spec", "clusterName")
 _FIELDS: dict[str, dict[tuple[str, ...], Callable[[Project], str]]] = {
     "namespace": {_DISPLAY_NAME: attrgetter("spec.display_name")},
@@ -129,43 +124,6 @@ class InProjects(WithManagement):
         def projects() -> object:
             return management.state.projects.changed.count, self._readable(viewer())
 
-        return _Following(
-            stream, management.local.authority.changed, projects
-        ) if interest.page else stream, rows
-
-
-class _Following:
-    """Wakes a live page also when `projects` gives something else, which `changed` announces."""
-
-    def __init__(self, stream: Stream, changed: Signal, projects: Callable[[], object]) -> None:
-        self.revision = stream.revision
-        self._stream = stream
-        self._changed = changed
-        self._projects = projects
-        self._seen = projects()
-
-    def skip(self) -> int | None:
-        self._seen = self._projects()
-        self.revision = self._stream.skip()
-        return self.revision
-
-    async def read(self) -> list[Event]:
-        events = await self._read_or_wake()
-        self.revision = self._stream.revision
-        return events
-
-    async def _read_or_wake(self) -> list[Event]:
-        def interrupt() -> None:
-            if not scope.expired():
-                scope.reschedule(0)
-
-        while self._seen == self._projects():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None) as scope:
-                    with self._changed.listening(interrupt):
-                        return await self._stream.read()
-            await asyncio.sleep(_RECHECK_SECONDS)
-        return []
-
-    def close(self) -> None:
-        self._stream.close()
+        if interest.page:
+            stream = Following(stream, [management.local.authority.changed], projects)
+        return stream, rows

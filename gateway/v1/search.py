@@ -26,7 +26,7 @@ from gateway.signals import Pacer
 from gateway.v1.directory import Directories
 from gateway.v1.hits import Hit, Source, page_of
 from gateway.v1.kubetype import KubeType
-from gateway.v1.lists import narrowing
+from gateway.v1.lists import names_projects, narrowing
 from gateway.v1.prospects import may_hold
 from gateway.v1.types import Type, Viewer
 
@@ -79,7 +79,7 @@ async def serve_search(
                 sources.append(Source(viewer, type, feed, within))
     if unknown and not problems:
         raise not_found(f"there is no type {min(unknown)!r} that you can search")
-    if any(name.startswith("projectsornamespaces") for name in call.params):
+    if names_projects(call.params):
         for source in sources:
             source.within = [*source.within, *await narrowing(source.viewer, source.type, "", call.params)]
 
