@@ -23,6 +23,7 @@ from tests.in_process import with_management
 from tests.people import add_namespace, answers, bearer, bind, make_project, ok, refused
 from tests.proxy_rig import SocksProxy
 from tests.sockets import subscribe
+from tests.v3_rig import changes
 
 RBAC = "rbac.authorization.k8s.io/v1"
 # Enough for the reconcilers' Lease to be lost and taken again.
@@ -385,6 +386,44 @@ def test_a_lost_cluster_affects_no_other_and_recovers(api, remote, register):
         remote.plane.start("kube-apiserver")
         remote.plane.wait_ready()
     wait_for(lambda: state(api, id) == "active" and current(api.get(url)), "recovery", timeout=PATIENCE)
+
+
+def test_management_goes_on_while_a_cluster_is_lost_and_catches_up(
+    drover, api, remote, register, person, unique
+):
+    owner, member = person(), person()
+    node = remote.kube.create(objects.node(unique("node")))
+    options = {"additional_headers": {"Authorization": f"Bearer {owner.token}"}}
+
+    def hears_of_the_node(socket):
+        assert any(data["nodeName"] == node["metadata"]["name"] for _, data in changes(socket, PATIENCE))
+
+    id = register(remote.text)["id"]
+    with drover.websocket("/v3/subscribe?resourceTypes=node", **options) as socket:
+        ok(bind(api, owner, "cluster-owner", id))
+        hears_of_the_node(socket)
+    remote.kube.delete(node)
+    kept, deleted = (make_project(api, unique(), id) for _ in range(2))
+    binding, namespace = (
+        ok(bind(api, member, "project-member", kept)),
+        add_namespace(api, deleted, unique("ns")),
+    )
+
+    remote.plane.stop("kube-apiserver")
+    try:
+        wait_for(lambda: state(api, id) == "unavailable", "the loss to show", timeout=PATIENCE)
+        ok(owner.http.delete(binding["links"]["self"]))
+        ok(owner.http.delete(f"/v3/projects/{deleted}"))
+    finally:
+        remote.plane.start("kube-apiserver")
+        remote.plane.wait_ready()
+    wait_for(
+        lambda: (
+            (reply := api.get(namespace["links"]["self"])).is_success and reply.json()["projectId"] is None
+        ),
+        "the namespace to leave the project",
+        timeout=PATIENCE,
+    )
 
 
 def test_an_attached_cluster_is_for_admins_and_gets_nothing_installed(

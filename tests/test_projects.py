@@ -449,7 +449,7 @@ def test_a_project_secret_replaces_no_secret_of_someone_elses(api, kube, unique)
 
 def test_a_service_user_has_only_tokens(drover, api, team, unique):
     robot = ok(api.post("/v3/users", json={"username": unique("robot"), "serviceUser": True}))
-    refused(api.post(f"/v3/users/{robot['id']}?action=setpassword", json={"newPassword": PASSWORD}), 422)
+    refused(api.post(f"/v3/users/{robot['id']}?action=setpassword", json={"newPassword": PASSWORD}), 404)
     refused(team.owner.http.post("/v3/tokens", json={"userId": robot["id"]}), 403)
     refused(api.post("/v3/tokens", json={"userId": team.owner.id}), 403)
     token = ok(api.post("/v3/tokens", json={"userId": robot["id"]}))

@@ -1,6 +1,5 @@
 """What every /v3 type shares: roots, schemas, lists, validation, rights and the socket."""
 
-import json
 import re
 
 import pytest
@@ -11,7 +10,7 @@ from bench.rig.objects import config_map, named
 from bench.rig.waiting import wait_for
 from tests.people import add_namespace, answers, bind, make_person, make_project, ok, refused
 from tests.rights import allowed
-from tests.v3_rig import CLUSTER, act, container, new_project
+from tests.v3_rig import CLUSTER, act, changes, container, new_project
 from tests.v3_rig import project as project
 
 BUILT_IN = "string password int float boolean date enum json base64 intOrString dnsLabel hostname reference"
@@ -232,13 +231,6 @@ def test_import_yaml_applies_as_the_caller_and_puts_new_namespaces_in_the_projec
     assert "Nothing was applied" in failure["message"]
 
 
-def changes(socket):
-    while True:
-        frame = json.loads(socket.recv(30))
-        if frame["name"] != "ping" and frame["data"].get("name") != "kube-root-ca.crt":
-            yield frame["name"].removeprefix("resource."), frame["data"]
-
-
 def test_a_projects_socket_streams_its_own_changes_once_and_follows_new_namespaces(
     drover, api, kube, project, member, ns, unique
 ):
@@ -301,6 +293,18 @@ def test_a_socket_tells_what_comes_into_view_and_what_leaves_it(drover, api, kub
                 told(inside, f"{moved}:carried", kind)
         ok(api.delete(f"/v3/projects/{theirs.id}"))
         told(socket, theirs.id, "remove")
+
+
+def test_a_socket_outlasts_the_loss_of_one_type(drover, api, project, person, unique):
+    who, secret = person(), project.create("secrets", name=unique())
+    ok(bind(api, who, "read-only", project.id))
+    binding = ok(bind(api, who, "secrets-view", project.id))
+    url = project.url("subscribe?resourceTypes=secret&resourceTypes=configMap")
+    with drover.websocket(url, additional_headers={"Authorization": f"Bearer {who.token}"}) as socket:
+        ok(api.delete(binding["links"]["self"]))
+        assert ("remove", secret["id"]) in ((kind, data["id"]) for kind, data in changes(socket))
+        made = project.create("configmaps", name=unique())
+        assert ("change", made["id"]) in ((kind, data["id"]) for kind, data in changes(socket))
 
 
 def test_a_member_can_use_a_project_as_soon_as_they_are_bound(api, project, person, unique):

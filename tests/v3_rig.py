@@ -1,5 +1,7 @@
 """A project of a test module's own, addressed through /v3."""
 
+import json
+import time
 from dataclasses import dataclass
 
 import httpx
@@ -57,3 +59,13 @@ def container(**fields):
 
 def act(client, resource, action, **input):
     return client.post(f"{resource['links']['self']}?action={action}", json=input)
+
+
+def changes(socket, timeout=30):
+    """The frames of a /v3 socket. Its pings do not put off the timeout."""
+    deadline = time.monotonic() + timeout
+    while True:
+        frame = json.loads(socket.recv(deadline - time.monotonic()))
+        if frame["name"] != "ping" and frame["data"].get("name") != "kube-root-ca.crt":
+            yield frame["name"].removeprefix("resource."), frame["data"]
+            deadline = time.monotonic() + timeout

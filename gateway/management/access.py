@@ -12,13 +12,12 @@ from gateway.clusters.cluster import LOCAL
 from gateway.errors import denied
 from gateway.management.kinds import GROUP
 from gateway.management.model import PolicyRule, Token, User, backing_namespace
-from gateway.management.roles import ADMIN_ROLE, GROUP_PRINCIPAL, Holdings, Roles, verbs_on
+from gateway.management.roles import ADMIN_ROLE, CLUSTER_OWNER, GROUP_PRINCIPAL, Holdings, Roles, verbs_on
 from gateway.management.state import State
 
 BASE_GROUPS = ("system:authenticated", "system:cattle:authenticated")
 READ = ("get", "list", "watch")
 _CHANGE = ("update", "patch", "delete")
-_OWNER = "cluster-owner"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +77,7 @@ class Access:
         if not limit:
             return held
         if identity.admin:
-            return Holdings(clusters={limit: {_OWNER}})
+            return Holdings(clusters={limit: {CLUSTER_OWNER}})
         return Holdings(
             clusters={id: names for id, names in held.clusters.items() if id == limit},
             projects={id: names for id, names in held.projects.items() if id.startswith(f"{limit}:")},

@@ -12,7 +12,7 @@ from gateway.errors import denied, unavailable
 from gateway.management.access import READ, Access
 from gateway.management.kinds import CLUSTER_ROLES, GROUP
 from gateway.management.model import GlobalRole, PolicyRule, RoleTemplate, User
-from gateway.management.roles import ADMIN_ROLE, cluster_wide_part, for_kubernetes
+from gateway.management.roles import ADMIN_ROLE, CLUSTER_OWNER, cluster_wide_part, for_kubernetes
 
 _EVERYONE = [PolicyRule(verbs=READ, api_groups=(GROUP,), resources=("settings", "features"))]
 
@@ -88,6 +88,11 @@ class Escalation:
         if identity.admin:
             return
         holdings, names = self._access.holdings(identity), sorted(names)
+        held = [*holdings.clusters.get(cluster, ()), *holdings.projects.get(project, ())]
+        own = {each.name for each in self._access.roles.closure(held)}
+        # This much is known without asking the cluster, which may be down when a member must go.
+        if CLUSTER_OWNER in holdings.clusters.get(cluster, ()) or own.issuperset(names):
+            return
         what = f"the role {', '.join(map(repr, names))}"
         wanted = await self._resolve(names, cluster)
         broad = await self._resolve(holdings.clusters.get(cluster, ()), cluster) + self._management_part(

@@ -1,6 +1,7 @@
 """Projects: making and removing what belongs to one, and its namespaces."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from gateway.cache.row import Row
 from gateway.clusters.cluster import LOCAL, Cluster
 from gateway.clusters.registry import Registry
-from gateway.errors import invalid_body, unavailable
+from gateway.errors import ApiError, invalid_body, unavailable
 from gateway.kube.client import MERGE_PATCH, Client, with_query
 from gateway.management.kinds import NAMESPACES, digest, ensure_namespace, is_reserved, remove_namespace
 from gateway.management.model import Metadata, Project, Record, backing_namespace
@@ -26,6 +27,8 @@ from gateway.shapes import without_nulls
 
 DEFAULT_PROJECT = "authz.management.cattle.io/default-project"
 SYSTEM_PROJECT = "authz.management.cattle.io/system-project"
+# With a deleted project's name, an annotation on its cluster's record.
+_UNRELEASED = "unreleased.drover.cattle.io/"
 
 
 def by_project(cluster_id: str, rows: Iterable[Row]) -> dict[str, list[Metadata]]:
@@ -100,8 +103,24 @@ class Projects:
         """Remove what belonged to a project that has been deleted. Its namespaces stay, in no project."""
         await self._state.project_bindings.remove_all(lambda binding: binding.project_name == project_id)
         await remove_namespace(self._state.client, backing_namespace(project_id))
-        if cluster and not cluster.connection.error:
-            await release(cluster.connection.client, project_id)
+        if cluster is None:
+            return
+        if not cluster.connection.error:
+            with suppress(ApiError):
+                await release(cluster.connection.client, project_id)
+                return
+        await self._note(cluster, _UNRELEASED + project_id.partition(":")[2], "true")
+
+    async def release_late(self, cluster: Cluster) -> None:
+        """The namespaces of projects that were deleted while their cluster could not be reached."""
+        record = self._state.clusters.by_id.get(cluster.id)
+        for key in record.metadata.annotations if record else ():
+            if key.startswith(_UNRELEASED):
+                await release(cluster.connection.client, f"{cluster.id}:{key.removeprefix(_UNRELEASED)}")
+                await self._note(cluster, key, None)
+
+    async def _note(self, cluster: Cluster, key: str, value: str | None) -> None:
+        await self._state.clusters.patch(cluster.id, {"metadata": {"annotations": {key: value}}})
 
     async def admit_namespaces(self, cluster_id: str, objs: Iterable[dict[str, Any]]) -> None:
         """Refuse new or changed namespaces whose quotas their projects have no room for, before they are written."""

@@ -10,6 +10,7 @@ from gateway.management.model import Binding, GlobalRole, PolicyRule, RoleTempla
 from gateway.management.state import State
 
 ADMIN_ROLE = "admin"
+CLUSTER_OWNER = "cluster-owner"
 # The shape of a group's principal id, which is also its name in Kubernetes. It cannot start with "system:".
 GROUP_PRINCIPAL = re.compile(
     r"[a-z0-9]{1,40}_group://[^\x00-\x20\x7f](?:[^\x00-\x1f\x7f]{0,500}[^\x00-\x20\x7f])?"

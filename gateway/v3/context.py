@@ -55,7 +55,9 @@ class Context:
     # `<cluster>:<project>` under a project's root, and the namespaces of it that the caller sees.
     project_id: str = ""
     namespaces: frozenset[str] = frozenset()
-    _viewers: dict[str, Viewer] = field(default_factory=dict, init=False)
+    # By cluster id, the caller in each that has been entered, and why one was left out of a collection.
+    viewers: dict[str, Viewer] = field(default_factory=dict, init=False)
+    left_out: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
     def top(self) -> str:
@@ -72,16 +74,16 @@ class Context:
     async def enter(self, cluster_id: str = "") -> Viewer:
         """The caller in a cluster, by default the root's. The local one is always open, for management types."""
         cluster_id = cluster_id or self.cluster_id
-        if cluster_id not in self._viewers:
+        if cluster_id not in self.viewers:
             local = cluster_id == LOCAL
             cluster = (
                 self.management.registry.local if local else reach(self.management, self.caller, cluster_id)
             )
             prefix = "" if local else f"/k8s/clusters/{cluster_id}"
-            self._viewers[cluster_id] = await self.directories.enter(
+            self.viewers[cluster_id] = await self.directories.enter(
                 self.caller.identity, cluster, self.call.base + prefix
             )
-        return self._viewers[cluster_id]
+        return self.viewers[cluster_id]
 
     async def project(self, id: str) -> Row | None:
         """The project `<cluster>:<project>`, if it exists for the caller."""

@@ -231,6 +231,7 @@ async def list_collection(context: Context, type: ApiType) -> Collection:
     sort = call.param("sort") if call.param("sort") in offered else "id"
     descending, limit = call.param("order").lower() == "desc", _limit(call.param("limit"))
     found = await _find(context, type, filters, sort, descending)
+    call.warn(*context.left_out.values())
     start = _start(found, marker, sort, descending) if (marker := call.param("marker")) else 0
     end = min(start + limit, found.count)
 

@@ -256,8 +256,11 @@ class Mapped(Stored):
     def allows(self, context: Context, item: Item, verb: str) -> bool:
         viewer, entry = item.viewer, item.entry
         assert viewer
-        return super().allows(context, item, verb) and self.backing(viewer).allows(
-            viewer, verb, entry.namespace, entry.name
+        backing = self._served(viewer)
+        return bool(
+            backing
+            and super().allows(context, item, verb)
+            and backing.allows(viewer, verb, entry.namespace, entry.name)
         )
 
     # Writing

@@ -43,6 +43,8 @@ logger = logging.getLogger(__name__)
 PING_SECONDS = 5
 # Rights often change in bursts.
 _SETTLE_SECONDS = 0.05
+# How often a cluster that had to be left out is tried again.
+_RETRY_SECONDS = 2
 _BATCH = 32
 
 _PING = b'{"name":"ping","data":{}}'
@@ -112,13 +114,14 @@ class _Socket:
                 counts, context = [signal.count for signal in self._signals], replace(self._context)
                 await context.open()
                 sources = [source for type in self._types for source in await type.sources(context)]
-                lives = [(await context.enter(LOCAL)).live, (await context.enter()).live]
-                lives += (source.viewer.live for source in sources)
+                await context.enter(LOCAL)
+                feeds = (await context.enter()).live.cache.feeds
+                # A cluster that shows nothing yet may only be waiting for the caller's RBAC.
                 signals = [
                     context.management.registry.changed,
-                    *(x.authority.changed for x in dict.fromkeys(lives)),
+                    *(context.viewers[id].live.authority.changed for id in sorted(context.viewers)),
                 ]
-                if context.root == PROJECT and (namespaces := lives[1].cache.feeds.get("namespace")):
+                if context.root == PROJECT and (namespaces := feeds.get("namespace")):
                     signals.append(namespaces.store.changed)
                 self._counts = counts if signals == self._signals else None
                 self._context, self._signals = context, signals
@@ -163,7 +166,9 @@ class _Socket:
                         if feed.task is None:
                             feed.task = tasks.create_task(self._relay(key, feed))
                             feed.held.callback(feed.task.cancel)
-                    await until(self._signals, lambda: self._outdated() or self._astray())
+                    patience = _RETRY_SECONDS if self._context.left_out else None
+                    if not await until(self._signals, lambda: self._outdated() or self._astray(), patience):
+                        self._counts = None
                     await asyncio.sleep(_SETTLE_SECONDS)
                     await self.follow()
         except ExceptionGroup as failures:

@@ -106,6 +106,7 @@ class ClusterReconciler:
 
         done = await self._owned.converge(wanted, keep=outlives_its_project)
         await management.projects.seed(cluster)
+        await management.projects.release_late(cluster)
         for name, used in usage.items():
             await state.projects.patch(name, {"spec": {"resourceQuota": {"usedLimit": used}}}, cluster.id)
         for project_id, members in namespaces.items():

@@ -101,7 +101,9 @@ class Nodes(Mapped):
                 if error.status >= 500 and asked:
                     raise
                 if error.status >= 500:
-                    context.call.warn(f"the nodes of cluster {cluster} are left out: {error.message}")
+                    context.left_out[cluster] = (
+                        f"the nodes of cluster {cluster} are left out: {error.message}"
+                    )
                 return []
             return sources
 

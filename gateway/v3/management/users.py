@@ -21,7 +21,9 @@ class Users(Mapped):
             self._set_password,
             "setPasswordInput",
             "user",
-            available=lambda context, item: self.allows(context, item, "update"),
+            available=lambda context, item: (
+                self.may_update(context, item) and not item.fields.get("serviceUser")
+            ),
         )
 
     async def decorate(self, context: Context, items: Sequence[Item]) -> None:
