@@ -11,7 +11,7 @@ from bench.rig.kube import rule
 from bench.rig.servers import Drover
 from tests.browser.harness import log_in
 from tests.manual import run
-from tests.people import answers, bind, ok
+from tests.people import answers, bind, make_project, ok
 from tests.sockets import cached, shown, withdrawn
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
@@ -356,3 +356,24 @@ def test_v3_tables_are_paged_sorted_filtered_and_live(page, visit, drover, kube,
         {"metadata": {"annotations": {"field.cattle.io/description": "new"}}},
     )
     expect(page.get_by_role("cell", name="new", exact=True)).to_be_visible()
+
+
+def test_a_projects_own_page_is_live(page, visit, api, unique):
+    url = f"/v3/projects/{make_project(api, unique())}"
+    visit(url)
+    go_live(page)
+    ok(api.put(url, json={"name": (name := unique("renamed"))}))
+    expect(page.locator("h1")).to_contain_text(name)
+
+
+def test_a_cluster_is_edited_as_text_in_v1(page, visit, api, unique):
+    visit("/v1/management.cattle.io.clusters/local")
+    button(page, "Edit").click()
+    editor = page.get_by_label("YAML or JSON")
+    expect(editor).to_have_value(re.compile("kind: Cluster"))
+    editor.fill(
+        re.sub(r"\n  description: .*", f"\n  description: {(text := unique())}", editor.input_value())
+    )
+    submit(page)
+    expect(page.get_by_text("Saved")).to_be_visible()
+    assert ok(api.get("/v3/clusters/local"))["description"] == text

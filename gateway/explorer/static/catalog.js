@@ -51,8 +51,13 @@ export class Catalog extends EventTarget {
     });
   }
 
+  /** The catalog that has a type: this one or, for the type of its root, that of /v3. */
+  owning(id) {
+    return this.schemas.has(id) ? this : this.#outer?.owning(id);
+  }
+
   find(id) {
-    return this.schemas.get(id) ?? this.#outer?.find(id);
+    return this.owning(id)?.schemas.get(id);
   }
 
   /** What a URL addresses, as `{schema, rest}`: `rest` holds the segments after the type. */

@@ -32,8 +32,14 @@ export function operations(page) {
   ];
 }
 
+/** A Kubernetes kind with no field to set is written as text. */
+function hasForm(schema, occasion) {
+  const fields = schema?.resourceFields;
+  return Boolean(fields) && (!schema.attributes?.kind || Object.values(fields).some((field) => field[occasion]));
+}
+
 export async function create(catalog, schema, url, namespace = "default") {
-  const form = schema.resourceFields
+  const form = hasForm(schema, "create")
     ? fromFields("POST", url, fieldsForm(schema, "create"))
     : fromText("POST", url, template(schema.attributes, namespace), catalog, schema);
   const reply = await ask({ title: `Create ${titleOf(schema)}`, verb: "Create", ...form });
@@ -51,7 +57,7 @@ function template({ group, version, kind, namespaced }, namespace) {
 
 async function edit({ catalog, data, schema, title }) {
   const { self, update } = data.links;
-  const byFields = Boolean(schema?.resourceFields);
+  const byFields = hasForm(schema, "update");
   const current = await (byFields ? get(self) : get(withParams(self, { exclude: ADDED_METADATA }), YAML_TYPE));
   if (!current.ok) return router.reload({ warning: explain(current) });
   const form = byFields

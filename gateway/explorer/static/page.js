@@ -143,7 +143,8 @@ export class Page {
   }
 
   #followable({ catalog, data, schema, collection, root, url }) {
-    if (!this.#visit.reply.ok || root || !catalog.schemas.has(schema?.id) || !canList(schema)) return false;
+    const owner = catalog.owning(schema?.id);
+    if (!this.#visit.reply.ok || !owner || (root && owner === catalog) || !canList(schema)) return false;
     const watchable = schema.attributes?.verbs?.includes("watch") ?? true;
     return watchable && (collection ? catalog.locate(url).schema === schema : Boolean(data.id));
   }
@@ -179,7 +180,7 @@ export class Page {
     const { catalog, url, data } = page;
     this.#unfollow = page.collection
       ? catalog.dialect.followCollection(catalog, url, data, listener)
-      : catalog.dialect.followResource(catalog, data, listener);
+      : catalog.dialect.followResource(catalog.owning(page.schema.id), data, listener);
   }
 }
 
