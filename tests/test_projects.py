@@ -488,5 +488,29 @@ def test_roles_that_nobody_may_be_bound_to_reach_nobody_another_way(api, unique)
 
     ok(api.put(locked["links"]["self"], json={"roleTemplateIds": [misplaced["id"]]}))
     refused(api.put(misplaced["links"]["self"], json={"roleTemplateIds": [locked["id"]]}), 422)
+    refused(api.delete(misplaced["links"]["self"]), 409, "Conflict")
+    for url in misplaced["links"]["self"], "/v3/globalroles/user", "/v3/settings/cacerts":
+        assert "remove" not in ok(api.get(url))["links"]
     for each in locked, misplaced:
         ok(api.delete(each["links"]["self"]))
+
+
+def test_projects_and_members_are_also_below_what_they_belong_to(api, team, person, unique):
+    made = ok(api.post("/v3/clusters/local/projects", json={"name": unique()}))
+    assert made["clusterId"] == "local" and "resourceQuota" not in made
+    assert made["id"] in ids(api, "/v3/clusters/local/projects")
+    url = f"/v3/projects/{made['id']}/projectroletemplatebindings"
+    ok(api.post(url, json={"userId": person().id, "roleTemplateId": "read-only"}))
+    assert [each["projectId"] for each in ok(api.get(url))["data"]] == [made["id"]] * 2
+    assert ids(team.owner.http, url) == set()
+
+
+def test_a_quota_on_a_resource_that_has_no_field_is_refused(api, unique):
+    quota = {"limit": {"pods": "1", "extended": {"requests.example.com/gpu": "1"}}}
+    body = {"name": unique(), "resourceQuota": quota, "namespaceDefaultResourceQuota": quota}
+    assert refused(api.post("/v3/clusters/local/projects", json=body), 422)["fieldName"] == "extended"
+
+
+def test_a_role_without_a_context_is_only_for_inheriting(api, team, unique):
+    template = ok(api.post("/v3/roletemplates", json={"name": unique()}))
+    refused(bind(api, team.reader, template["id"], team.id), 422, "InvalidBodyContent")

@@ -191,6 +191,59 @@ def test_each_redeploy_is_a_change(api, project, unique):
     made = workload(project, unique())
     stamps = {ok(act(api, made, "redeploy"))["annotations"]["cattle.io/timestamp"] for _ in range(3)}
     assert len(stamps) == 3
+    stamp = {"cattle.io/timestamp": "by hand"}
+    assert project.update(made, annotations=stamp)["annotations"] == stamp
+
+
+@pytest.mark.parametrize(("kind", "count"), [("deployment", "readyReplicas"), ("job", "succeeded")])
+def test_zero_and_false_are_shown(project, unique, kind, count):
+    made = workload(project, unique(), **{f"{kind}Config": {}})
+    [main] = made["containers"]
+    assert (made[f"{kind}Status"][count], made["hostNetwork"], main["tty"], main["ports"]) == (
+        0,
+        False,
+        False,
+        [],
+    )
+
+
+def test_values_from_forms_and_files_are_converted(project, unique):
+    given = container(
+        image="nginx:1\n",
+        env=[{"name": "PORT", "value": 8080}],
+        volumeMounts=[{"name": "data", "mountPath": "/data", "readOnly": "true"}],
+        environment={},
+    )
+    made = workload(
+        project, (name := unique()) + "\n", containers=[given], volumes=[{"name": "data", "emptyDir": {}}]
+    )
+    [main] = made["containers"]
+    assert (made["name"], main["image"], main["env"][0]["value"]) == (name, "nginx:1", "8080")
+    assert main["volumeMounts"][0]["readOnly"] is True
+
+
+def test_a_port_from_elsewhere_has_a_kind_and_can_gain_a_host_port(kube, project, unique):
+    made = workload(project, name := unique())
+    plain = {"containers": [container(ports=[{"containerPort": 80}])]}
+    kube.patch(project.named("apps/v1", "Deployment", name), {"spec": {"template": {"spec": plain}}})
+    containers = project.reload(made)["containers"]
+    assert containers[0]["ports"][0]["kind"] == "ClusterIP"
+    containers[0]["ports"][0]["hostPort"] = 8080
+    assert project.update(made, containers=containers)["containers"][0]["ports"][0]["hostPort"] == 8080
+
+
+def test_the_yaml_link_takes_an_edit(api, project, unique):
+    made = project.create("configmaps", name=unique(), data={"key": "old"})
+    url, headers = made["links"]["yaml"], {"Content-Type": "application/yaml"}
+    edited = api.get(url).text.replace("key: old", "key: new")
+    assert "key: new" in api.put(url, content=edited, headers=headers).text
+    assert project.reload(made)["data"] == {"key": "new"}
+    assert api.put(url, content=edited, headers=headers).status_code == 409
+
+
+def test_a_secrets_kind_picks_its_type(project, unique):
+    made = project.create("namespacedsecrets", name=unique(), kind="basicAuth", stringData={"username": "me"})
+    assert (made["type"], made["username"]) == ("namespacedBasicAuth", "me")
 
 
 def test_ports_that_make_no_service_say_so(api, project, unique):
@@ -236,7 +289,8 @@ def test_a_deployment_pauses_redeploys_and_rolls_back(api, project, unique):
 
     refused(act(api, made, "resume"), 422, "InvalidAction")
     paused = ok(act(api, made, "pause"))
-    assert paused["state"] == "paused" and "pause" not in paused["actions"]
+    assert paused["state"] == "paused" and {"pause", "resume"} <= paused["actions"].keys()
+    refused(act(api, made, "pause"), 422, "InvalidAction")
     ok(act(api, made, "resume"))
     assert "cattle.io/timestamp" in ok(act(api, made, "redeploy"))["annotations"]
     project.update(made, scale=0, containers=[container(image="nginx:2")])
@@ -324,6 +378,7 @@ def test_an_ingress_reaches_a_workload_through_a_service_of_its_own(kube, projec
     tls = [{"hosts": ["*.test"], "certificateId": f"{project.ns}:cert"}]
     made = project.create("ingresses", name=unique(), rules=rules(workloadIds=[target["id"]]), tls=tls)
     assert made["rules"][0]["paths"][0]["workloadIds"] == [target["id"]] and made["tls"] == tls
+    assert made["state"] == "initializing"
     ((name, service),) = services_of(kube, project, made).items()
     assert service["selector"] == target["selector"]["matchLabels"]
     stored = project.named("networking.k8s.io/v1", "Ingress", made["name"])
@@ -335,7 +390,7 @@ def test_an_ingress_reaches_a_workload_through_a_service_of_its_own(kube, projec
         "HTTPS",
         made["id"],
     )
-    project.update(made, rules=rules(serviceId=f"{project.ns}:other"))
+    assert project.update(made, rules=rules(serviceId=f"{project.ns}:other"))["state"] == "active"
     assert services_of(kube, project, made) == {}
 
 

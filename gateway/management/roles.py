@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gateway.management.kinds import GROUP
 from gateway.management.model import Binding, GlobalRole, PolicyRule, RoleTemplate, backing_namespace
@@ -83,6 +84,18 @@ class Roles:
             for each in self.state.templates.by_id.values()
             if getattr(each, f"{context}_creator_default") and each.context == context and not each.locked
         ]
+
+    @cached_property
+    def heirs(self) -> dict[str, str]:
+        """For each template that is inherited, a role that does so."""
+        state = self.state
+        return {
+            name: each.name for each in state.templates.by_id.values() for name in each.role_template_names
+        } | {
+            name: each.name
+            for each in state.global_roles.by_id.values()
+            for name in each.inherited_cluster_roles
+        }
 
     def closure(self, names: Iterable[str]) -> list[RoleTemplate]:
         """Templates with all that they inherit."""

@@ -14,6 +14,8 @@ from gateway.v3.declarations import FIELD_PREFIX, Codec, Where
 from gateway.v3.mapper import store
 
 CREATOR = FIELD_PREFIX + "creatorId"
+# On a pod template, a new value starts a rollout.
+REDEPLOYED = "cattle.io/timestamp"
 
 
 def parse_json(stored: Any) -> Any:
@@ -55,7 +57,7 @@ def _guard(given: Object | None, stored: Any, where: Where) -> Object | None:
     return kept | {
         key: value
         for key, value in (given or {}).items()
-        if "cattle.io/" not in key or (key.startswith(FIELD_PREFIX) and key != CREATOR)
+        if "cattle.io/" not in key or key == REDEPLOYED or (key.startswith(FIELD_PREFIX) and key != CREATOR)
     }
 
 
@@ -83,6 +85,7 @@ CODECS = {
         lambda name, where: name and f"{where.namespace}:{name}",
         lambda id, _, where: local_name(id, where) if id else None,
     ),
+    "trimmed": Codec(lambda stored, _: stored, lambda value, *_: value and value.strip()),
     "guarded": Codec(lambda stored, _: stored, _guard),
     "data": Codec(_data, _set_data),
 }

@@ -18,7 +18,7 @@ from gateway.kube.client import Reply
 from gateway.query import fields as paths
 from gateway.query.params import Query, SortKey
 from gateway.query.terms import Clause, Term, equals
-from gateway.shapes import Object, dig, group_of, text
+from gateway.shapes import Object, dig, group_of, mapping, text
 from gateway.signals import Pacer
 from gateway.state.summary import strip_conditions, summarize
 from gateway.v1.types import Methods, Type, Viewer
@@ -296,6 +296,13 @@ class Mapped(Stored):
             return changed
 
         return await self.edit(context, id, change)
+
+    async def store(self, context: Context, id: str, obj: Object) -> Object:
+        """Replace the whole Kubernetes object, as the caller. Nothing follows from it."""
+        viewer, namespace, name = await self.locate(context, id)
+        reply = await self.backing(viewer).objects(viewer).write("PUT", namespace, name, encode(obj))
+        context.call.warn(*reply.warnings)
+        return mapping(reply.json())
 
     async def edit(
         self, context: Context, id: str, change: Callable[[Object, Where], Awaitable[Object]]

@@ -27,6 +27,7 @@ from gateway.v3.types import ApiType, Item, Result
 from gateway.v3.validation import validated
 
 _ROOTS = {"cluster": CLUSTER, "clusters": CLUSTER, "project": PROJECT, "projects": PROJECT}
+_BELONGING = {CLUSTER: ("project", "clusterRoleTemplateBinding"), PROJECT: ("projectRoleTemplateBinding",)}
 # What every root has besides its types.
 _OWN = ("schema", "schemas", "subscribe")
 
@@ -69,6 +70,9 @@ class V3:
                     raise not_found("there is no WebSocket at this URL")
                 await subscribe(context, send, self._catalog, self._sockets)
                 return None
+            if rest and (parent := self._parent(context, rest[0])):
+                call.params |= {field: [id] for field, id in parent.items()}
+                return await self._route(top, rest, parent)
             if not rest or not (rest[0].lower() in _OWN or self._catalog.find(context.root, rest[0])):
                 # A cluster's or a project's root is itself a resource of /v3.
                 return await self._route(top, segments)
@@ -80,7 +84,14 @@ class V3:
             spelling = {"code": "MethodNotAllow"} if error.code == "MethodNotAllowed" else {}
             return await error_reply(call, error, {"baseType": "error", **spelling})
 
-    async def _route(self, context: Context, segments: list[str]) -> Response:
+    def _parent(self, context: Context, name: str) -> Object:
+        """Where a type of /v3 is addressed below the cluster or project that it belongs to, the field that says so."""
+        type = self._catalog.find(MANAGEMENT, name)
+        if type and type.id in _BELONGING.get(context.root, ()):
+            return {f"{context.root}Id": context.project_id or context.cluster_id}
+        return {}
+
+    async def _route(self, context: Context, segments: list[str], parent: Object | None = None) -> Response:
         call = context.call
         name, id, link, *beyond = [*segments, "", "", ""][: max(len(segments), 3)]
         type = self._catalog.find(context.root, name)
@@ -111,7 +122,7 @@ class V3:
         if call.method == "DELETE":
             lingering = await type.delete(context, id)
             return await _send(context, lingering) if lingering else empty(call, 204)
-        body = await call.document()
+        body = await call.document() | (parent or {})
         type = await type.concrete(context, id, body)
         fields = validated(type.shape, body, creating=not id)
         if id:
@@ -145,9 +156,7 @@ class V3:
             raise unknown
         await decorate(context, type, [item])
         if not action.available(context, item):
-            raise ApiError(
-                422 if action.refusal else 404, action.refusal or "ActionNotAvailable", unavailable
-            )
+            raise ApiError(404, "ActionNotAvailable", unavailable)
         result = await action.run(context, item, await self._input(context, action.input))
         return await _send_result(context, type, result, action.output)
 
@@ -157,8 +166,8 @@ class V3:
 
 async def _follow_link(context: Context, type: ApiType, id: str, link: str) -> Response:
     call = context.call
-    if call.method != "GET":
-        raise not_allowed(f"a link has no {call.method}")
+    if call.method not in (("GET", "PUT") if link == "yaml" else ("GET",)):
+        raise not_allowed(f"this link has no {call.method}")
     item = await type.get(context, id)
     type = item.entry.type
     if link in type.related:
@@ -167,7 +176,11 @@ async def _follow_link(context: Context, type: ApiType, id: str, link: str) -> R
             call, await whole_collection(context, items[0].entry.type if items else type, items)
         )
     if link == "yaml" and isinstance(type, Mapped) and MANAGEMENT not in type.roots:
-        obj = await type.stored(context, id)
+        obj = await (
+            type.store(context, id, await call.document())
+            if call.method == "PUT"
+            else type.stored(context, id)
+        )
         obj["metadata"].pop("managedFields", None)
         if "json" not in call.headers.get("accept", ""):
             call.params.setdefault("_format", ["yaml"])

@@ -65,8 +65,6 @@ class Action:
     output: str = ""
     # Whether it is offered to this caller now. One that is not cannot be run.
     available: Callable[[Context, Item], object] = lambda context, item: True
-    # The code of the 422 for running it when it is not offered. Empty for a 404.
-    refusal: str = ""
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,8 @@ def _scalar(kind: str, value: Any) -> Any:
     if kind in TEXTS:
         if type(value) is bool:
             return str(value).lower()
+        if type(value) is str and kind in _NAMES:
+            return value.strip()
         return str(value) if type(value) in (str, int, float) else None
     if kind == "boolean":
         return value if type(value) is bool else _BOOLEANS.get(str(value).lower())

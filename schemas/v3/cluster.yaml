@@ -45,6 +45,7 @@ node:
     spec:
       unschedulable: {type: boolean, default: false, readOnly: true}
       taints: array[taint]
+      nodeTaints: {type: "array[taint]", at: taints, readOnly: true}
       podCidr: {at: podCIDR, readOnly: true}
       podCidrs: {type: "array[string]", at: podCIDRs, readOnly: true}
       providerId: {at: providerID, readOnly: true}

@@ -74,6 +74,7 @@ resourceQuotaLimit:
     requestsStorage: string
     limitsCpu: string
     limitsMemory: string
+    extended: {type: json, at: null, refused: a quota covers only the resources that have a field}
 
 namespaceResourceQuota:
   fields:

@@ -116,7 +116,7 @@ roleTemplate:
   embed: {titled: ""}
   fields:
     name: {at: displayName, required: true}
-    context: {options: [cluster, project], required: true, update: false}
+    context: {options: [cluster, project], update: false}
     rules: array[policyRule]
     roleTemplateIds: {type: "array[reference[roleTemplate]]", at: roleTemplateNames}
     builtin: {type: boolean, readOnly: true, default: false}

@@ -17,9 +17,9 @@ podTemplate:
       dnsPolicy: string
       enableServiceLinks: boolean
       hostAliases: array[json]
-      hostIPC: boolean
-      hostNetwork: boolean
-      hostPID: boolean
+      hostIPC: &off {type: boolean, default: false}
+      hostNetwork: *off
+      hostPID: *off
       hostUsers: boolean
       hostname: string
       os: json
@@ -78,27 +78,27 @@ toleration:
 container:
   fields:
     name: {type: dnsLabel, required: true}
-    image: string
+    image: {as: trimmed}
     imagePullPolicy: {options: [Always, IfNotPresent, Never]}
     entrypoint: {type: "array[string]", at: command}
     command: {type: "array[string]", at: args}
     workingDir: string
-    env: array[json]
+    env: array[envVar]
     envFrom: array[json]
-    environment: {at: null, refused: use env}
-    environmentFrom: {at: null, refused: use envFrom}
-    ports: array[containerPort]
+    environment: {type: json, at: null, refused: use env}
+    environmentFrom: {type: json, at: null, refused: use envFrom}
+    ports: {type: "array[containerPort]", default: []}
     resources: resourceRequirements
     resizePolicy: array[json]
     restartPolicy: string
-    volumeMounts: array[json]
+    volumeMounts: array[volumeMount]
     volumeDevices: array[json]
     livenessProbe: probe
     readinessProbe: probe
     startupProbe: probe
-    stdin: boolean
-    stdinOnce: boolean
-    tty: boolean
+    stdin: *off
+    stdinOnce: *off
+    tty: *off
     terminationMessagePath: string
     terminationMessagePolicy: string
   under:
@@ -125,12 +125,25 @@ container:
       restartCount: {type: int, readOnly: true}
       exitCode: {type: int, readOnly: true}
 
+envVar:
+  fields: {name: string, value: string, valueFrom: json}
+
+volumeMount:
+  fields:
+    name: string
+    mountPath: string
+    subPath: string
+    subPathExpr: string
+    readOnly: *off
+    recursiveReadOnly: string
+    mountPropagation: string
+
 containerPort:
   fields:
     containerPort: {type: int, required: true, min: 1, max: 65535}
     protocol: {options: [TCP, UDP, SCTP], default: TCP}
     kind: {options: [ClusterIP, NodePort, LoadBalancer, HostPort]}
-    sourcePort: {type: int, min: 0, max: 65535}
+    sourcePort: {type: int, min: 0, max: 65535, default: 0}
     hostPort: {type: int, min: 0, max: 65535}
     hostIp: {at: hostIP}
     name: string
@@ -237,13 +250,61 @@ scaling:
   fields:
     scale: {type: int, at: spec.replicas, min: 0}
 
+# Kubernetes leaves out a count of zero, and scripts poll these.
+observed:
+  fields:
+    observedGeneration: &count {type: int, default: 0}
+    conditions: array[json]
+
+replicated:
+  embed: {observed: ""}
+  fields: {replicas: *count, readyReplicas: *count, availableReplicas: *count, terminatingReplicas: int}
+
+deploymentStatus:
+  embed: {replicated: ""}
+  fields: {updatedReplicas: *count, unavailableReplicas: *count, collisionCount: int}
+
+replicaSetStatus:
+  embed: {replicated: ""}
+  fields: {fullyLabeledReplicas: *count}
+
+statefulSetStatus:
+  embed: {replicated: ""}
+  fields:
+    {currentReplicas: *count, updatedReplicas: *count, currentRevision: string, updateRevision: string, collisionCount: int}
+
+daemonSetStatus:
+  embed: {observed: ""}
+  fields:
+    currentNumberScheduled: *count
+    desiredNumberScheduled: *count
+    updatedNumberScheduled: *count
+    numberMisscheduled: *count
+    numberReady: *count
+    numberAvailable: *count
+    numberUnavailable: *count
+    collisionCount: int
+
+jobStatus:
+  fields:
+    active: *count
+    succeeded: *count
+    failed: *count
+    ready: int
+    terminating: int
+    startTime: string
+    completionTime: string
+    completedIndexes: string
+    failedIndexes: string
+    conditions: array[json]
+
 deployment:
   roots: [project]
   base: workload
   source: apps.deployment
   embed: {scaling: ""}
   fields:
-    deploymentStatus: {type: json, at: status}
+    deploymentStatus: {type: deploymentStatus, at: status}
   under:
     spec:
       paused: {type: boolean, default: false}
@@ -269,7 +330,7 @@ daemonSet:
   source: apps.daemonset
   embed: {selecting: ""}
   fields:
-    daemonSetStatus: {type: json, at: status}
+    daemonSetStatus: {type: daemonSetStatus, at: status}
   under:
     spec:
       daemonSetConfig: {type: daemonSetConfig, at: ""}
@@ -287,7 +348,7 @@ statefulSet:
   source: apps.statefulset
   embed: {scaling: ""}
   fields:
-    statefulSetStatus: {type: json, at: status}
+    statefulSetStatus: {type: statefulSetStatus, at: status}
   under:
     spec:
       statefulSetConfig: {type: statefulSetConfig, at: ""}
@@ -318,7 +379,7 @@ replicaSet:
   source: apps.replicaset
   embed: {scaling: ""}
   fields:
-    replicaSetStatus: {type: json, at: status}
+    replicaSetStatus: {type: replicaSetStatus, at: status}
   under:
     spec:
       replicaSetConfig: {type: replicaSetConfig, at: ""}
@@ -333,7 +394,7 @@ replicationController:
   source: replicationcontroller
   embed: {scaling: ""}
   fields:
-    replicationControllerStatus: {type: json, at: status}
+    replicationControllerStatus: {type: replicaSetStatus, at: status}
   under:
     spec:
       selector: {type: labelSelector, as: plainSelector, update: false}
@@ -354,7 +415,7 @@ job:
   source: batch.job
   embed: {workloadMetadata: "", jobSpec: spec}
   fields:
-    jobStatus: {type: json, at: status}
+    jobStatus: {type: jobStatus, at: status}
   under:
     spec:
       jobConfig: {type: jobConfig, at: ""}

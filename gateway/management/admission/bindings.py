@@ -78,7 +78,7 @@ def check_template(request: Request, name: str, context: str, field: str = "role
     if template is None:
         raise unknown("role template", name, field)
     if template.context != context:
-        raise invalid_body(f"the role {name!r} is for a {template.context}, not a {context}", field)
+        raise invalid_body(f"the role {name!r} needs the context {context}", field)
     if template.locked:
         raise ApiError(422, "InvalidState", f"the role {name!r} is locked", field)
 

@@ -80,8 +80,8 @@ class RoleTemplateGuard(Guard[RoleTemplate]):
     async def check(self, request: Request, old: RoleTemplate | None, new: RoleTemplate) -> None:
         if old:
             fixed(old, new, context="context")
-        required(new.context, "context")
-        if new.context not in ("cluster", "project"):
+        # One without a context can be inherited, but not bound.
+        if new.context not in ("", "cluster", "project"):
             raise ApiError(422, "InvalidOption", "context must be cluster or project", "context")
         _check_role(request, old, new, new.rules)
         _check_inherited(request, new)
@@ -90,15 +90,8 @@ class RoleTemplateGuard(Guard[RoleTemplate]):
 
     async def delete(self, request: Request, old: RoleTemplate) -> None:
         _refuse_builtin(old)
-        state = request.management.state
-        heirs = [each.name for each in state.templates.by_id.values() if old.name in each.role_template_names]
-        heirs += [
-            each.name
-            for each in state.global_roles.by_id.values()
-            if old.name in each.inherited_cluster_roles
-        ]
-        if heirs:
-            raise ApiError(422, "InvalidState", f"the role {heirs[0]!r} inherits this one")
+        if heir := request.management.access.roles.heirs.get(old.name):
+            raise ApiError(409, "Conflict", f"the role {heir!r} inherits this one")
         request.management.escalation.template(request.identity, old)
 
     async def written(self, request: Request, old: RoleTemplate | None, new: RoleTemplate | None) -> None:

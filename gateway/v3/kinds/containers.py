@@ -59,7 +59,8 @@ def _port(port: Object, notes: list[Object]) -> Object:
     for note in notes:
         if _describes(note, port):
             return port | {key: note[key] for key in _PORT_EXTRAS if key in note}
-    return port | {"kind": "HostPort", "sourcePort": port["hostPort"]} if port.get("hostPort") else port
+    on_host = port.get("hostPort")
+    return port | ({"kind": "HostPort", "sourcePort": on_host} if on_host else {"kind": "ClusterIP"})
 
 
 def _progress(report: Object | None) -> Object:
@@ -106,14 +107,15 @@ def _set_containers(given: list[Object] | None, stored: Object | None, where: Wh
 def _complete_port(port: Object, where: Where, earlier: list[Object]) -> None:
     kind = port["kind"] = port.get("kind") or ("HostPort" if port.get("hostPort") else "ClusterIP")
     source, protocol = port.get("sourcePort") or 0, port.get("protocol", "TCP").lower()
+    shown = [each.get("hostPort") for each in earlier if each.get("kind") == "HostPort"]
     if kind == "HostPort":
         # A read shows one number in both fields, so the one that was edited counts.
-        shown = [each.get("hostPort") for each in earlier]
         edited = port.get("hostPort") if source in shown and port.get("hostPort") not in shown else None
         source = port["hostPort"] = edited or source or port.get("hostPort") or port["containerPort"]
         port.pop("dnsName", None)
     else:
-        port.pop("hostPort", None)
+        if port.get("hostPort") in shown:
+            port.pop("hostPort", None)
         # A default name follows a change of kind.
         defaults = [
             name

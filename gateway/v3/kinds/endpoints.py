@@ -33,7 +33,6 @@ class Pods(NamedTuple):
     labels: Mapping[str, str]
     selector: Mapping[str, str]
     host_ports: bool
-    paused: bool
     # The workload that owns it.
     workload: str | None
 

@@ -71,7 +71,11 @@ def _targets(ingress: Object | None) -> dict[str, tuple[list[str], Object]]:
 
 
 class Ingresses(Mapped):
+    recomputed = ("state",)
+
     def extend(self, obj: Object, fields: Object, where: Where) -> Exposure:
+        if fields["state"] == "active" and not balancer_addresses(obj):
+            fields["state"] = "initializing"
         endpoints = [each | {"ingressId": self.identify(where)} for each in _endpoints(obj, where)]
         if endpoints:
             fields["publicEndpoints"] = endpoints

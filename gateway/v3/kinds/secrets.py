@@ -62,6 +62,8 @@ class NamespacedSecrets(Mapped):
             fields |= _describe(text(fields.get("certs")))
 
     async def complete(self, context: Context, obj: Object, before: Object | None, fields: Object) -> None:
+        if before is None:
+            obj["type"] = next((full for full, kind in SUBTYPES.items() if kind == obj["type"]), obj["type"])
         if "certs" in self.shape.fields and obj.get("data") != dig(before, "data"):
             _check_pair(*(text(from_base64(dig(obj, "data", key))) for key in ("tls.crt", "tls.key")))
 

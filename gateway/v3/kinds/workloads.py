@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from gateway.errors import ApiError
 from gateway.query.fields import Field
 from gateway.query.terms import Clause, equals
 from gateway.shapes import Object, dig, entries, gather, mapping, text
 from gateway.v1.types import Methods, Viewer
-from gateway.v3.codecs import CREATOR, dump_json
+from gateway.v3.codecs import CREATOR, REDEPLOYED, dump_json
 from gateway.v3.context import Context
 from gateway.v3.declarations import FIELD_PREFIX, Codec, Shape, Where
 from gateway.v3.kinds.containers import PORT_KINDS, containers
@@ -61,7 +62,7 @@ class Workload(Mapped):
             fields |= _progress(obj, fields, paused)
         ports = gather(obj, (*template_path(obj), "spec", "containers", "ports"))
         on_host = any(port.get("hostPort") for port in ports)
-        return Pods(pod_labels(obj), pod_selector(obj), on_host, paused, owning_workload(obj))
+        return Pods(pod_labels(obj), pod_selector(obj), on_host, owning_workload(obj))
 
     async def decorate(self, context: Context, items: Sequence[Item]) -> None:
         await publish_workloads(context, self, items)
@@ -127,7 +128,7 @@ class Workload(Mapped):
 
     async def _redeploy(self, context: Context, item: Item, input: Object) -> Item:
         async def change(obj: Object, where: Where) -> Object:
-            path = (*template_path(obj), "metadata", "annotations", "cattle.io/timestamp")
+            path = (*template_path(obj), "metadata", "annotations", REDEPLOYED)
             # Finer than seconds, so that each call is a change.
             store(obj, path, datetime.now(UTC).isoformat().replace("+00:00", "Z"))
             return obj
@@ -173,13 +174,14 @@ class Deployment(Workload):
         self.related["revisions"] = self._revisions
 
     def _pausing(self, paused: bool) -> Action:
-        return Action(
-            lambda context, item, input: self.update(context, item.id, {"paused": paused}),
-            available=lambda context, item: (
-                item.entry.facts.paused != paused and self.may_update(context, item)
-            ),
-            refusal="InvalidAction",
-        )
+        async def run(context: Context, item: Item, input: Object) -> Item:
+            if item.fields["paused"] == paused:
+                raise ApiError(
+                    422, "InvalidAction", f"the deployment is {'already' if paused else 'not'} paused"
+                )
+            return await self.update(context, item.id, {"paused": paused})
+
+        return Action(run, available=self.may_update)
 
     async def _revisions(self, context: Context, item: Item) -> list[Item]:
         owned = owned_by(item.entry.namespace, item.fields["uuid"])

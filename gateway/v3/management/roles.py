@@ -1,0 +1,14 @@
+"""Global roles and role templates."""
+
+from gateway.v3.context import Context
+from gateway.v3.mapped import Mapped
+from gateway.v3.types import Item
+
+
+class Roles(Mapped):
+    def allows(self, context: Context, item: Item, verb: str) -> bool:
+        if verb == "delete":
+            inherited = self.id == "roleTemplate" and item.id in context.management.access.roles.heirs
+            if inherited or item.fields["builtin"]:
+                return False
+        return super().allows(context, item, verb)
