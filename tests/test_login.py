@@ -230,6 +230,10 @@ def test_preferences_belong_to_one_user_in_both_apis(person):
     assert ok(other.http.get("/v1/userpreferences"))["data"][0]["data"] is None
     assert ok(who.http.put("/v3/preferences/locale", json={}))["value"] == "de"
     refused(who.http.put("/v3/preferences/theme", json={"value": "light"}), 404)
+    ok(who.http.delete("/v3/preferences/locale"))
+    assert ok(who.http.get("/v3/preferences"))["data"] == []
+    ok(who.http.post("/v3/preferences", json={"name": "locale", "value": "fr"}))
+    assert ok(who.http.put("/v1/userpreferences/any", json={"data": {}}))["data"] == {}
 
 
 def test_preferences_set_at_the_same_time_are_all_kept(person):

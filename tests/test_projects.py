@@ -276,6 +276,9 @@ def test_a_cluster_member_owns_the_projects_that_they_create(api, person, unique
     ok(bind(api, who, "cluster-member", "local"))
     answers(who.http, "/api/v1/nodes")
     project = make_project(who.http, unique())
+    assert "POST" in ok(who.http.get("/v1/schemas/namespace"))["collectionMethods"]
+    # The API server's own copy of RBAC may be a moment behind Drover's.
+    allowed(who.http, "create", "namespace")
     assert add_namespace(who.http, project, name)["projectId"] == project
     assert ids(who.http, "/v3/projects") == {project}
     answers(who.http, f"/api/v1/namespaces/{name}/secrets")

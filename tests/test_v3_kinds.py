@@ -165,6 +165,20 @@ def test_a_repeated_put_does_not_go_back_to_the_annotations_that_were_read(api, 
         assert services_of(kube, project, made)[name]["ports"][0]["port"] == 9090
 
 
+def test_a_service_that_could_not_be_deleted_is_at_the_next_put(api, kube, project, person, unique):
+    who, ports = person(), [{"containerPort": 80, "kind": "LoadBalancer"}]
+    made = workload(project, name := unique(), containers=[container(ports=ports)])
+    for role in "workloads-manage", "services-view":
+        ok(bind(api, who, role, project.id))
+    allowed(who.http, "patch", "apps.deployment", project.ns)
+    allowed(who.http, "list", "service", project.ns)
+    refusal = refused(who.http.put(made["links"]["self"], json={"containers": [container()]}), 403)
+    assert "was not deleted" in refusal["message"]
+    project.update(made, containers=[container()])
+    assert services_of(kube, project, made).keys() == {name}
+    assert "cattle.io/unfinished" not in project.reload(made)["workloadAnnotations"]
+
+
 def test_a_workload_takes_over_the_service_that_its_namesake_left(api, kube, project, unique):
     served = [container(ports=[{"containerPort": 80, "kind": "LoadBalancer", "dnsName": (name := unique())}])]
     for _ in range(8):
@@ -421,9 +435,11 @@ def test_a_docker_credential_hides_its_password_keeps_it_and_is_given_to_workloa
 
 
 def test_a_project_wide_credential_is_given_to_the_very_next_workload(project, unique):
-    registries = {"wide.test": {"username": "me", "password": "hunter2"}}
+    host, taken = f"{unique()}.test", project.create("namespacedsecrets", name=unique())
+    registries = {host: {"username": "me", "password": "hunter2"}}
+    project.create("dockercredentials", name=taken["name"], registries=registries)
     made = project.create("dockercredentials", name=unique(), registries=registries)
-    pulling = workload(project, unique(), containers=[container(image="wide.test/app")])
+    pulling = workload(project, unique(), containers=[container(image=f"{host}/app")])
     assert pulling["imagePullSecrets"] == [{"name": made["name"]}]
 
 

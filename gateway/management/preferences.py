@@ -26,7 +26,9 @@ class Preferences:
         if sum(len(key) + len(value) + 8 for key, value in data.items()) > MAX_BYTES:
             raise invalid_body(f"preferences may take at most {MAX_BYTES} bytes", "data")
         metadata = {"resourceVersion": version} if version else {}
-        await self.records.put(_name(identity), SYSTEM_NAMESPACE, metadata=metadata, data=data)
+        # Applying an empty map over a filled one would store null.
+        fields = {"data": data} if data else {}
+        await self.records.put(_name(identity), SYSTEM_NAMESPACE, metadata=metadata, **fields)
 
     async def set(self, identity: Identity, key: str, value: str | None) -> None:
         """One entry, whatever happens to the others meanwhile. None removes it."""

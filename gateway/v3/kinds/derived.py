@@ -1,6 +1,7 @@
 """Objects that follow from another, such as a workload's Services. The caller writes them, and it owns them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec.json import encode
@@ -10,12 +11,15 @@ from gateway.errors import ApiError
 from gateway.kube.client import MERGE_PATCH
 from gateway.query.fields import NAMESPACE, Field
 from gateway.query.terms import Clause, Op, Term, equals
-from gateway.shapes import Object, dig, entries
+from gateway.shapes import Object, dig, entries, group_of, text, type_id
+from gateway.v1.types import Viewer
 from gateway.v3.context import Context, visible_rows
 from gateway.v3.mapped import document
 
 _OWNERS = Field(("metadata", "ownerReferences", "uid"))
 _MARK = "cattle.io/derived"
+# On the owner, the names of those that could not be changed or deleted. Its next write tries again.
+_UNFINISHED = "cattle.io/unfinished"
 
 # Objects by name. None stands for one whose content is not known.
 Wanted = Mapping[str, Object | None]
@@ -26,7 +30,7 @@ def owned_by(namespace: str, uid: str) -> tuple[Clause, Clause]:
 
 
 async def derive(
-    context: Context, owner: Object, type_id: str, earlier: Wanted, wanted: Wanted, essential: bool
+    context: Context, owner: Object, source: str, earlier: Wanted, wanted: Wanted, essential: bool
 ) -> None:
     """Make the missing objects that are `wanted`, and change or delete those for which that differs from `earlier`.
 
@@ -34,14 +38,17 @@ async def derive(
     objects are `essential` to the request, and a warning if not.
     """
     viewer, metadata = await context.enter(), owner["metadata"]
-    namespace, objects = metadata["namespace"], viewer.types.all()[type_id].objects(viewer)
-    rows = await visible_rows(viewer, type_id, *owned_by(namespace, metadata["uid"]))
+    namespace, objects = metadata["namespace"], viewer.types.all()[source].objects(viewer)
+    rows = await visible_rows(viewer, source, *owned_by(namespace, metadata["uid"]))
     # What others have made and merely handed to the owner is not Drover's to change.
     existing = {row.name: document(row) for row in rows if row.labels.get(_MARK) == "true"}
     done, failed = [f"{owner['kind']} {metadata['name']} was written"], []
+    unfinished = set(text(dig(metadata, "annotations", _UNFINISHED)).split())
+    earlier = {**earlier, **dict.fromkeys(unfinished)}
     due = [name for name in wanted if name not in existing or wanted[name] != earlier.get(name)]
+    left: set[str] = set()
     for name in [*((existing.keys() & earlier.keys()) - wanted.keys()), *due]:
-        noun = f"{type_id.rpartition('.')[2]} {name}"
+        noun = f"{source.rpartition('.')[2]} {name}"
         try:
             if name not in wanted:
                 await objects.delete(namespace, name)
@@ -50,9 +57,12 @@ async def derive(
                 await _write(objects, owner, name, body, existing.get(name))
                 done.append(f"{noun} was written")
         except ApiError as error:
+            left |= {name} & existing.keys()
             failed.append(
                 (error, f"{noun} was not {'written' if name in wanted else 'deleted'}: {error.message}")
             )
+    if left != unfinished:
+        await _note_unfinished(viewer, owner, left)
     if not failed:
         return
     first, message = failed[0][0], "; ".join([*done, *(why for _, why in failed)])
@@ -63,6 +73,17 @@ async def derive(
         raise ApiError(422, "NotUnique", message)
     else:
         raise ApiError(first.status, first.code, message)
+
+
+async def _note_unfinished(viewer: Viewer, owner: Object, names: set[str]) -> None:
+    metadata, kind = owner["metadata"], type_id(group_of(owner["apiVersion"]), owner["kind"])
+    patch = encode({"metadata": {"annotations": {_UNFINISHED: " ".join(sorted(names)) or None}}})
+    with suppress(ApiError):
+        await (
+            viewer.types.all()[kind]
+            .objects(viewer)
+            .write("PATCH", metadata["namespace"], metadata["name"], patch, content_type=MERGE_PATCH)
+        )
 
 
 async def _write(objects: Objects, owner: Object, name: str, body: Object, existing: Object | None) -> None:

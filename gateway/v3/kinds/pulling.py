@@ -29,22 +29,35 @@ async def add_pull_secrets(context: Context, namespace: str, spec: Object, befor
     """Only for registries that the pod spec `before` did not use, and from Secrets that the caller may list."""
     if not (wanted := _registries(spec) - _registries(before)):
         return
+    viewer, docker = await context.enter(), {"fieldSelector": f"type={DOCKER_TYPE}"}
     # Asked of the API server, since a list from the cache would load every Secret of the cluster.
-    docker = {"fieldSelector": f"type={DOCKER_TYPE}"}
     try:
-        secrets = (await ask(await context.enter(), "GET", with_query(SECRETS.path(namespace), docker)))[
-            "items"
-        ]
+        names = _serving(wanted, await ask(viewer, "GET", with_query(SECRETS.path(namespace), docker)))
     except ApiError as error:
         if error.status != 403:
             raise
         return
-    # The copies of the project's own, which the caller will see, may still be on their way.
-    originals = SECRETS.path(backing_namespace(context.project_id))
-    target = with_query(originals, docker | {"labelSelector": PROJECT_SECRET})
-    secrets += (await context.management.state.client.call("GET", target))["items"]
-    for secret in secrets:
-        hosts = map(_host, mapping(docker_config(dig(secret, "data", DOCKER_KEY)).get("auths")))
-        reference = {"name": secret["metadata"]["name"]}
-        if not wanted.isdisjoint(hosts) and reference not in spec.get("imagePullSecrets", ()):
+    # The copies of the project's own may still be on their way. None is made where its name is taken.
+    originals = with_query(
+        SECRETS.path(backing_namespace(context.project_id)), docker | {"labelSelector": PROJECT_SECRET}
+    )
+    for name in _serving(wanted, await context.management.state.client.call("GET", originals)):
+        taken = await viewer.live.cluster.connection.client.attempt(
+            "GET", SECRETS.path(namespace, name), unless=404
+        )
+        if not taken or dig(taken, "metadata", "labels", PROJECT_SECRET):
+            names.append(name)
+    for reference in ({"name": name} for name in names):
+        if reference not in spec.get("imagePullSecrets", ()):
             spec.setdefault("imagePullSecrets", []).append(reference)
+
+
+def _serving(registries: set[str], secrets: Object) -> list[str]:
+    """The names of those in a list that have a login for any of the registries."""
+    return [
+        secret["metadata"]["name"]
+        for secret in secrets["items"]
+        if not registries.isdisjoint(
+            map(_host, mapping(docker_config(dig(secret, "data", DOCKER_KEY)).get("auths")))
+        )
+    ]
