@@ -18,6 +18,7 @@ from bench.differential.model import Field, lookup, moment, seconds
 from bench.differential.world import INSIDE, USERS
 from bench.rig.kube import Kube
 from bench.rig.objects import Object, named
+from gateway.cache.shape import UNSHOWN_SECRET
 
 Path = tuple[str | int, ...]
 ABSENT: Any = "<absent>"
@@ -153,6 +154,11 @@ def _(d: Difference) -> object:
         return False
     verbs = "get", "create", "update", "patch"
     return any(d.cluster.may(d.case.user, verb, d.row["type"], d.row["id"], d.path[1]) for verb in verbs)
+
+
+@_rule("own-credentials")
+def _(d: Difference) -> object:
+    return d.at("data") and d.drover is ABSENT and d.stored.get("type") == UNSHOWN_SECRET
 
 
 @_rule("escaped-names")
@@ -334,6 +340,13 @@ def _(d: Difference) -> object:
 @_rule("client-mistakes")
 def _(d: Difference) -> object:
     return d.case.mistake and d.statuses in ((500, 400), (500, 422), (400, 422))
+
+
+@_rule("errors-say-why")
+def _(d: Difference) -> object:
+    if d.statuses == (404, 404):
+        return d.answers[0].body is None and d.answers[1].headers["content-type"] == "text/html"
+    return d.at("error", "message") and d.answers[1].status == 415
 
 
 @_rule("no-method-override-on-get")
