@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from bench.rig import objects
 from bench.rig.kube import rule
 from bench.rig.servers import Drover
+from bench.rig.waiting import wait_for
 from tests.browser.harness import log_in
 from tests.manual import run
 from tests.people import answers, bind, make_project, ok
@@ -358,12 +359,20 @@ def test_v3_tables_are_paged_sorted_filtered_and_live(page, visit, drover, kube,
     expect(page.get_by_role("cell", name="new", exact=True)).to_be_visible()
 
 
-def test_a_projects_own_page_is_live(page, visit, api, unique):
-    url = f"/v3/projects/{make_project(api, unique())}"
+def test_a_projects_own_page_is_live_and_a_late_read_does_not_undo_an_event(page, visit, api, unique):
+    url, held = f"/v3/projects/{make_project(api, unique())}", []
     visit(url)
+    expect(page.get_by_role("switch", name="Live")).to_be_visible()
+    page.route(f"**{url}", lambda route: held.append((route, route.fetch())))
     go_live(page)
+    wait_for(lambda: page.title() and held, "the read that follows connecting")
     ok(api.put(url, json={"name": (name := unique("renamed"))}))
     expect(page.locator("h1")).to_contain_text(name)
+    [(route, earlier)] = held
+    with page.expect_request_finished():
+        route.fulfill(response=earlier)
+    page.evaluate("new Promise((done) => setTimeout(done, 200))")
+    assert name in page.locator("h1").inner_text()
 
 
 def test_a_cluster_is_edited_as_text_in_v1(page, visit, api, unique):

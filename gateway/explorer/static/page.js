@@ -163,12 +163,19 @@ export class Page {
       this.#liveState.textContent = "Paused until you reload";
       return;
     }
-    const later = (update) => afterClick().then(() => visit === this.#visit && update());
+    // A read that an event or another read has overtaken holds an older state.
+    let turn = 0;
+    const later = (update) => {
+      turn++;
+      return afterClick().then(() => visit === this.#visit && update());
+    };
     const listener = {
       show: (data) => later(() => this.#take(data)),
       gone: () => later(() => this.#take(this.#data, true)),
       reload: async () => {
+        const own = ++turn;
         const reply = await get(visit.url);
+        if (own !== turn) return;
         if (reply.ok) listener.show(reply.data);
         else if (reply.status === 404) listener.gone();
       },
