@@ -13,6 +13,7 @@ from gateway.cache.freshness import Freshness, Writers
 from gateway.cache.history import History
 from gateway.cache.reflector import STALL_SECONDS, Reflector
 from gateway.cache.relations import Relations
+from gateway.cache.store import Store
 from gateway.cache.turns import Turns
 from gateway.errors import ApiError, unavailable
 from gateway.kube.client import Client
@@ -179,6 +180,11 @@ class Cache:
                 self._add(resource)
         self.started = True
         self.redefined.fire()
+
+    def loaded(self, type_id: str) -> Store | None:
+        """A type's store, if it can be read without waiting."""
+        feed = self.feeds.get(type_id)
+        return feed.store if feed and feed.store.loaded else None
 
     def _relink(self, resource: Resource) -> None:
         """Rows that named an object of this kind before it was served could only guess at its scope."""

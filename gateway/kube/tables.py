@@ -35,9 +35,10 @@ class Item(Struct, gc=False):
     cells: list[Any] | None = None
 
 
-class _ListMeta(Struct, rename={"resource_version": "resourceVersion", "next": "continue"}):
+class _ListMeta(Struct, rename="camel"):
     resource_version: str = ""
-    next: str = ""
+    next: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
 
 
 class Listing(Struct, rename="camel"):

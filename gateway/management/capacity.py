@@ -7,14 +7,14 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Struct, field
 
 from gateway.cache.store import Store
 from gateway.clusters.cluster import Cluster
 from gateway.errors import ApiError
 from gateway.kube.client import JSON, with_query
 from gateway.kube.resources import Resource
-from gateway.kube.tables import TABLE, Source
+from gateway.kube.tables import TABLE, Listing, Source
 from gateway.quantities import format_quantity, parse_quantity
 from gateway.query.params import parse_query
 from gateway.query.run import run_query
@@ -48,18 +48,8 @@ class _Node(Struct):
     status: _Status = field(default_factory=_Status)
 
 
-class _Remainder(Struct, rename="camel"):
-    remaining_item_count: int = 0
-
-
-class _Table(Struct):
-    metadata: _Remainder
-    rows: list[Raw] | None = None
-
-
 def _loaded(cluster: Cluster, type_id: str) -> Store | None:
-    feed = cluster.live.cache.feeds.get(type_id) if cluster.live else None
-    return feed.store if feed and feed.store.loaded else None
+    return cluster.live.cache.loaded(type_id) if cluster.live else None
 
 
 async def _nodes(cluster: Cluster) -> AsyncIterator[_Node]:
@@ -79,7 +69,7 @@ async def _count_pods(cluster: Cluster) -> int:
     async def count(**params: object) -> int:
         target = with_query(_PODS.path(), {"includeObject": "None", **params})
         reply = await cluster.connection.client.request("GET", target, accept=TABLE)
-        table = msgspec.json.decode(reply.body, type=_Table)
+        table = msgspec.json.decode(reply.body, type=Listing)
         return len(table.rows or ()) + table.metadata.remaining_item_count
 
     # Version 0 is answered from the API server's memory, not by a scan of etcd.

@@ -144,16 +144,12 @@ class _Socket:
         await self._refresh()
         for key in self._astray():
             ended, source = self._feeds.pop(key, None), self._sources.get(key)
-            known, rows = ended.known if ended else {}, {}
             if ended:
                 ended.held.close()
             if source:
-                feed = self._feeds[key] = await _open(source)
-                rows = feed.known
+                self._feeds[key] = await _open(source)
             if not first and (shown := source or (ended and ended.source)):
-                changed = [row for id, row in rows.items() if id not in known or not row.same_as(known[id])]
-                events = [Event("change", row, None) for row in changed]
-                events += (Event("remove", row, None) for id, row in known.items() if id not in rows)
+                events = _difference(ended.known if ended else {}, self._feeds[key].known if source else {})
                 for start in range(0, len(events), _BATCH):
                     await self._send(shown, events[start : start + _BATCH], {})
 
@@ -221,6 +217,12 @@ class _Socket:
 
         await self._channel.send_texts(frames())
         await asyncio.sleep(0)
+
+
+def _difference(known: dict[str, Row], rows: dict[str, Row]) -> list[Event]:
+    changed = (row for id, row in rows.items() if id not in known or not row.same_as(known[id]))
+    gone = (row for id, row in known.items() if id not in rows)
+    return [*(Event("change", row, None) for row in changed), *(Event("remove", row, None) for row in gone)]
 
 
 def _shown(source: Source, events: list[Event], known: dict[str, Row]) -> list[Event]:

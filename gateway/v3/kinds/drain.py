@@ -57,10 +57,10 @@ def progress(node: Object) -> Progress | None:
 
 async def undone(viewer: Viewer, node: str, record: Progress) -> bool:
     """Whether pods have come to a drained node since, as after an uncordon that did not go through /v3."""
-    feed = viewer.live.cache.feeds.get(_PODS.id)
-    if record.state != "drained" or feed is None or not feed.store.loaded:
+    pods = viewer.live.cache.loaded(_PODS.id)
+    if record.state != "drained" or pods is None:
         return False
-    page = await run_query(feed.store.table, Query(((equals(_NODE_NAME, [node]),),)))
+    page = await run_query(pods.table, Query(((equals(_NODE_NAME, [node]),),)))
     # Those that the drain evicted may be in the cache a moment longer.
     return any(
         not _is_static(pod)

@@ -42,6 +42,8 @@ async def add_pull_secrets(context: Context, namespace: str, spec: Object, befor
         SECRETS.path(backing_namespace(context.project_id)), docker | {"labelSelector": PROJECT_SECRET}
     )
     for name in _serving(wanted, await context.management.state.client.call("GET", originals)):
+        if name in names:
+            continue
         taken = await viewer.live.cluster.connection.client.attempt(
             "GET", SECRETS.path(namespace, name), unless=404
         )

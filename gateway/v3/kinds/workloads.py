@@ -94,10 +94,11 @@ class Workload(Mapped):
             store(obj, (*place, "metadata", "labels", SELECTOR_LABEL), value)
 
     async def written(self, context: Context, obj: Object, before: Object | None) -> None:
-        essential = _served_ports(obj) != (_served_ports(before) if before else [])
+        ports = _served_ports(obj)
+        essential = ports != (_served_ports(before) if before else [])
         # Only workloads that were made here, and not the ReplicaSets that inherit their annotations.
         if self.id in _JOBS or not dig(obj, "metadata", "annotations", CREATOR) or owning_workload(obj):
-            if essential and _served_ports(obj):
+            if essential and ports:
                 context.call.warn(
                     "ports make Services only for a workload that was made through /v3 and is no job"
                 )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from gateway.errors import invalid_body
 from gateway.shapes import Object
 from gateway.v3.context import Context
-from gateway.v3.declarations import Shape
+from gateway.v3.declarations import Shape, Where
 from gateway.v3.management.common import account
 from gateway.v3.mapped import Mapped
 from gateway.v3.types import Action, ApiType, CollectionAction, Item
@@ -21,10 +21,12 @@ class Users(Mapped):
             self._set_password,
             "setPasswordInput",
             "user",
-            available=lambda context, item: (
-                self.may_update(context, item) and not item.fields.get("serviceUser")
-            ),
+            available=lambda context, item: self.may_update(context, item) and not item.entry.facts,
         )
+
+    def extend(self, obj: Object, fields: Object, where: Where) -> bool:
+        """Whether it is a service user."""
+        return bool(fields.get("serviceUser"))
 
     async def decorate(self, context: Context, items: Sequence[Item]) -> None:
         for item in items:
